@@ -1,0 +1,99 @@
+"""A run from start to end: interpret the saga, unwind if the failure allows it, and report what is left standing."""
+
+from typing import Any
+
+from returns.result import Failure, Result, Success
+
+from saga_result._core.faults import EXCEPTION, REFUSAL, ROLLBACK, Fault
+from saga_result._core.fiber import Fiber, Run
+from saga_result._core.interpreter import interpret
+from saga_result._core.runner import ERROR, Runner
+from saga_result._core.unwind import unwind
+from saga_result._events import End, Start, Watcher
+from saga_result._options import Options, policy_of
+from saga_result._saga import AnySaga, Term, Unwind, name_of, not_a_saga
+from saga_result._stack import Entry, entries, frozen
+from saga_result._text import listing, type_name
+
+
+def _begin(saga: AnySaga, runner: Runner, options: Options) -> Fiber:
+    """Check what the caller gave, and make the run's own fiber."""
+    if not isinstance(saga, Term):
+        raise not_a_saga("only a saga can be run", saga)
+    saga._used = True
+    run = Run()
+    run.saga = saga
+    run.runner = runner
+    if options:
+        run.policy = policy = policy_of(options)
+        run.managed = bool(policy.observers or policy.retry)
+        if policy.observers:
+            start = Start(runner.run_id(), name_of(saga), policy.label, runner.now(), runner.replaying)
+            run.observers = [each._start(start) if isinstance(each, Watcher) else each for each in policy.observers]
+            for observer in run.observers:
+                if isinstance(observer, Watcher):
+                    run.tell(observer._begin, start)
+    return Fiber(run, runner)
+
+
+async def execute(saga: AnySaga, runner: Runner, options: Options) -> Any:
+    """Run a saga, and give its outcome for `deliver`."""
+    fiber = _begin(saga, runner, options)
+    run = fiber.run
+    outcome = fiber.checkpoint(await interpret(saga, fiber))
+    cause, unwound = None, False
+    if type(outcome) is not Fault:
+        fiber.stack = None
+    else:
+        cause = outcome.error.cause if outcome.kind is ROLLBACK else outcome.error
+        unwound = outcome.unwinds(run.policy)
+        if unwound and fiber.stack:
+            outcome = fiber.checkpoint(await unwind(fiber, cause, interpret) or outcome)
+    if run.audit and not run.abort and (problem := run.audit()):
+        if type(outcome) is Fault and outcome.kind is not REFUSAL:
+            problem.__context__ = outcome.error
+        outcome = Fault(EXCEPTION, problem)
+    if fiber.stack or run.doubts or run.observers:
+        _report(fiber, outcome, cause, unwound)
+    fiber.stack = fiber.last = None  # Both point back at the fiber, which would leave a cycle to collect.
+    return outcome
+
+
+def deliver(outcome: Any) -> Result[Any, Any]:
+    """Turn an outcome into what the caller gets. Call it outside any coroutine that the caller does not await."""
+    if type(outcome) is not Fault:
+        return Success(outcome)
+    if outcome.kind is REFUSAL:
+        return Failure(outcome.error)
+    raise outcome.error
+
+
+def _report(fiber: Fiber, outcome: Any, cause: object, unwound: bool) -> None:
+    run = fiber.run
+    fault = outcome if type(outcome) is Fault else None
+    pending = frozen(fiber.stack, cause)
+    in_doubt = tuple((run.doubts or {}).values())
+    for error in run.rollbacks:
+        error.pending = pending
+    if pending or in_doubt:
+        ending = "succeeded" if fault is None else f"ended in {type_name(fault.error)}"
+        standing = listing(map(_standing, entries(fiber.stack)))
+        run.log(ERROR, f"{ending}; in doubt: {listing(in_doubt)}; not undone: {standing}")
+
+    if fault is None:
+        word = "rolled back" if type(run.saga) is Unwind else "committed"
+    elif run.suspended():
+        word = "suspended"
+    elif fault.kind is ROLLBACK:
+        word = "rollback failed"
+    else:
+        word = "rolled back" if unwound and not pending else "stopped"
+    for observer in reversed(run.observers):
+        if isinstance(observer, Watcher):
+            raised = fault is not None and fault.kind is not REFUSAL
+            run.tell(observer._end, End(word, fault and fault.error, raised, pending, in_doubt, run.runner.now()))
+
+
+def _standing(entry: Entry) -> str:
+    undo, _, _, action, _ = entry
+    return f"{action[2].name if type(action) is tuple else name_of(action)} (undo: {name_of(undo)})"

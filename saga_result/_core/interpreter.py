@@ -1,0 +1,269 @@
+"""The interpreter: one loop that walks a saga down to its next effect, and carries the outcome back up.
+
+What is left to do is a list of frames, not Python's call stack, so depth is free. An outcome is a value or a `Fault`;
+whatever is raised on the way becomes a `Fault` too, so every frame is left in order and no undo is lost.
+"""
+
+from types import GeneratorType
+from typing import Any
+
+from returns.result import Failure, Success
+
+from saga_result._core.bodies import Failing
+from saga_result._core.branches import fork
+from saga_result._core.calls import PENDING, Call, conclude, perform
+from saga_result._core.faults import EXCEPTION, REFUSAL, Fault
+from saga_result._core.fiber import Fiber
+from saga_result._core.scopes import (
+    Committing,
+    Compensating,
+    Frame,
+    Lashing,
+    Precompensating,
+    Scope,
+    bad_undo,
+    defer_cancel,
+    owe,
+)
+from saga_result._core.unwind import unwind
+from saga_result._info import current
+from saga_result._saga import (
+    Alt,
+    Bind,
+    BindResult,
+    Body,
+    Catch,
+    Commit,
+    Compensate,
+    Fail,
+    Fork,
+    Inspect,
+    Invoke,
+    Lash,
+    Map,
+    Precompensate,
+    Succeed,
+    Term,
+    Unwind,
+    described,
+    method_of,
+    name_of,
+    not_a_saga,
+)
+from saga_result._stack import splice
+from saga_result._step import Mode
+
+_ASYNC = Mode.ASYNC
+_SCOPES = {Compensate: Compensating, Precompensate: Precompensating, Commit: Committing, Lash: Lashing}
+_PURE = frozenset({Bind, BindResult, Map, Alt, Catch})
+_SAGAS = frozenset({Invoke, Body, Succeed, Fail, Inspect, Unwind, Fork, *_SCOPES, *_PURE})
+_NOT_VALUES = _SAGAS | {Success, Failure}
+_enter_step, _leave_step = current.set, current.reset
+
+
+async def interpret(node: Any, fiber: Fiber) -> Any:
+    """Run a saga in a fiber, and give its outcome. What it pushes is left on the fiber's stack."""
+    run = fiber.run
+    direct = None if run.managed else fiber.runner.direct
+    frames = fiber.frames
+    outcome: Any = None
+    descending = True
+    while True:
+        try:
+            # Down: find the next thing that has an outcome.
+            while descending:
+                kind = type(node)
+                compensation = None
+                if kind is Compensate and direct and type(node.source) is Invoke:
+                    # The commonest shape of all needs no frame.
+                    node._used = True
+                    compensation, node, kind = node, node.source, Invoke
+                if kind is Invoke:
+                    node._used = True
+                    step = node.step
+                    if step.mode is not direct or fiber.cancel is not None or run.abort or fiber.cancelled:
+                        if compensation is not None:
+                            frames.append(Compensating(fiber, compensation))
+                        outcome = await _effect(node, fiber)
+                        break
+                    fiber.steps = number = fiber.steps + 1
+                    place = (fiber, number, step)
+                    token = _enter_step(place)
+                    try:
+                        answer = step.function(*node.args, **node.kwargs)
+                        if direct is _ASYNC:
+                            answer = await answer
+                    except BaseException as exception:
+                        if type(exception) is not GeneratorExit or current.get() is place:
+                            _leave_step(token)
+                        outcome = conclude(place, step.raised(exception))
+                    else:
+                        _leave_step(token)
+                        if type(answer) is step.success or answer is None:
+                            outcome = None if answer is None else answer._inner_value
+                            fiber.landed += 1
+                            fiber.last = place
+                        elif (reply := step.returned(answer)).verdict is PENDING:
+                            outcome = await perform(Call(node, place), reply)
+                            if fiber.cancel is not None:
+                                defer_cancel(fiber)
+                        else:
+                            outcome = conclude(place, reply)
+                    if compensation is not None and type(outcome) is not Fault:
+                        try:
+                            undo = compensation.then(outcome)
+                            if not isinstance(undo, Term):
+                                raise bad_undo(compensation, undo)
+                        except BaseException:
+                            owe(fiber, compensation, place, outcome)
+                            raise
+                        undo._used = True
+                        fiber.pushes = number = fiber.pushes + 1
+                        fiber.stack = ((undo, fiber, number, place, ()), fiber.stack)
+                    break
+                if kind not in _SAGAS:
+                    raise not_a_saga(f"the body of {frames[-1].__name__!r} must yield only sagas", node)
+                node._used = True
+                if kind is Body:
+                    frames.append(node.function(*node.args, **node.kwargs))
+                    outcome = None
+                elif kind in _PURE:
+                    frames.append(node)
+                    node = node.source
+                    continue
+                elif kind in _SCOPES:
+                    frames.append(_SCOPES[kind](fiber, node))
+                    node = node.source
+                    continue
+                elif kind is Succeed:
+                    outcome = node.payload
+                elif kind is Fail:
+                    outcome = Fault(REFUSAL, node.payload)
+                elif kind is Inspect:
+                    node = node.payload(fiber)
+                    direct = None if run.managed else direct
+                    continue
+                else:
+                    outcome = await _effect(node, fiber)
+                break
+
+            # Up: hand the outcome to each frame, until one gives a saga to go on with.
+            descending = True
+            while frames:
+                frame = frames[-1]
+                kind = type(frame)
+                if kind is GeneratorType:
+                    try:
+                        if type(outcome) is not Fault:
+                            node = frame.send(outcome)
+                        else:
+                            if len(frames) == 1 or type(frames[-2]) is not Failing:
+                                frames.insert(-1, Failing())
+                            node = frames[-2].throw(frame, outcome, fiber)
+                        break
+                    except StopIteration as stop:
+                        outcome = stop.value
+                    except BaseException:
+                        frames.pop()
+                        raise
+                    frames.pop()
+                    if type(outcome) in _NOT_VALUES:
+                        raise _returned_container(frame.__name__, outcome)
+                    continue
+                frames.pop()
+                if kind is Bind:
+                    if type(outcome) is not Fault:
+                        node = frame.then(outcome)
+                        if not isinstance(node, Term):
+                            raise _not_continued(frame, node)
+                        break
+                elif kind is Lashing and type(outcome) is Fault and outcome.kind is REFUSAL:
+                    refusal, outcome = outcome, await _recover(frame, outcome, fiber)
+                    if outcome is refusal:
+                        node = frame.node.then(refusal.error)
+                        if not isinstance(node, Term):
+                            raise _not_continued(frame.node, node)
+                        break
+                elif isinstance(frame, Frame):
+                    outcome = frame.leave(fiber, outcome)
+                else:
+                    outcome = _apply(frame, outcome)
+            else:
+                return outcome
+        except BaseException as exception:
+            outcome = fiber.fault(exception)
+            descending = False
+
+
+async def _effect(node: Any, fiber: Fiber) -> Any:
+    """Run a step, a group or an unwind through the runner."""
+    if (fiber.cancel is not None or fiber.run.abort) and (stop := fiber.stopped()):
+        return stop
+    if type(node) is Unwind:
+        return await _unwind_pending(node.payload, fiber)
+    if type(node) is Fork:
+        work = fork(node.payload, fiber, interpret)
+    else:
+        fiber.steps += 1
+        work = perform(Call(node, (fiber, fiber.steps, node.step)))
+    outcome = await (fiber.runner.protect(work, fiber) if fiber.cancelled else work)
+    if fiber.cancel is not None:
+        defer_cancel(fiber)
+    return outcome
+
+
+async def _recover(scope: Scope, refusal: Fault, fiber: Fiber) -> Any:
+    """Unwind a `lash`. Give the refusal back if its function may now run."""
+    outcome = fiber.checkpoint(refusal)
+    if outcome is refusal and fiber.stack:
+        failed = await unwind(fiber, refusal.error, interpret)
+        outcome = fiber.checkpoint(failed or refusal)
+    return scope.leave(fiber, outcome)
+
+
+async def _unwind_pending(pending: Any, fiber: Fiber) -> Any:
+    below, fiber.stack = fiber.stack, pending._stack
+    fiber.run.owed += len(pending)
+    try:
+        return fiber.checkpoint(await unwind(fiber, pending._cause, interpret))
+    finally:
+        fiber.stack = splice(fiber.stack, below)
+
+
+def _apply(node: Any, outcome: Any) -> Any:
+    """`map`, `bind_result`, `alt` and `catch`: pure functions of an outcome."""
+    kind = type(node)
+    if type(outcome) is Fault:
+        takes = kind is Catch and outcome.kind is EXCEPTION and outcome.all_match(node.kinds)
+        if takes or (kind is Alt and outcome.kind is REFUSAL):
+            return Fault(REFUSAL, _plain(node, node.then(outcome.error)), outcome.step)
+    elif kind is Map:
+        return _plain(node, node.then(outcome))
+    elif kind is BindResult:
+        result = node.then(outcome)
+        if type(result) is Success:
+            return result.unwrap()
+        if type(result) is Failure:
+            return Fault(REFUSAL, result.failure())
+        raise TypeError(f"{_function_of(node)} must return a Result, got {described(result)}: use map, or bind")
+    return outcome
+
+
+def _plain(node: Any, answer: object) -> object:
+    if type(answer) in _NOT_VALUES:
+        fix = "use bind for a saga, and bind_result for a Result" if type(node) is Map else "return the error itself"
+        raise TypeError(f"{_function_of(node)} must return a plain value, got {described(answer)}: {fix}")
+    return answer
+
+
+def _function_of(node: Any) -> str:
+    return f"the function given to {method_of(node)} after {name_of(node)!r}"
+
+
+def _not_continued(node: Any, answer: object) -> TypeError:
+    return not_a_saga(f"{_function_of(node)} must return a saga", answer)
+
+
+def _returned_container(name: str, answer: object) -> TypeError:
+    fix = "`return (yield from saga)`" if isinstance(answer, Term) else "`return value`, or `yield from fail(error)`"
+    return TypeError(f"the body of {name!r} must return a plain value, got {described(answer)}: write {fix}")

@@ -1,0 +1,257 @@
+"""`@step`, `@plain_step` and `@saga`: the ways to make a function return a `Saga`."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from functools import partial, update_wrapper
+from typing import TYPE_CHECKING, Any, Never, ParamSpec, Protocol, TypeVar, overload
+
+from returns.result import Result
+
+from saga_result import _checks
+from saga_result._retry import Retry, checked_retry
+from saga_result._saga import AnySaga, Body, Invoke, Saga, Steps, described
+from saga_result._step import Step, default_name, layers
+
+if TYPE_CHECKING:
+    from returns.io import IOResult
+
+P = ParamSpec("P")
+T = TypeVar("T")
+E = TypeVar("E")
+X = TypeVar("X", bound=Exception)
+X_co = TypeVar("X_co", covariant=True)
+
+
+class StepDecorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Result[T, E]], /) -> Callable[P, Saga[T, E]]: ...
+    @overload
+    def __call__(self, function: Callable[P, "IOResult[T, E]"], /) -> Callable[P, Saga[T, E]]: ...
+    @overload
+    def __call__(self, function: Callable[P, Awaitable[Result[T, E]]], /) -> Callable[P, Saga[T, E]]: ...
+    @overload
+    def __call__(self, function: Callable[P, Awaitable["IOResult[T, E]"]], /) -> Callable[P, Saga[T, E]]: ...
+    @overload
+    def __call__(self, function: Callable[P, Awaitable[None] | None], /) -> Callable[P, Saga[None, Never]]: ...
+
+
+class PlainStepDecorator(Protocol[X_co]):
+    @overload
+    def __call__(self, function: Callable[P, Awaitable[T]], /) -> Callable[P, Saga[T, X_co]]: ...
+    @overload
+    def __call__(self, function: Callable[P, T], /) -> Callable[P, Saga[T, X_co]]: ...
+
+
+Time = float | timedelta | None
+
+
+@overload
+def step(
+    function: Callable[P, Result[T, E]], /, *, name: str | None = None, retry: Retry | None = None, timeout: Time = None
+) -> Callable[P, Saga[T, E]]: ...
+@overload
+def step(
+    function: Callable[P, "IOResult[T, E]"],
+    /,
+    *,
+    name: str | None = None,
+    retry: Retry | None = None,
+    timeout: Time = None,
+) -> Callable[P, Saga[T, E]]: ...
+@overload
+def step(
+    function: Callable[P, Awaitable[Result[T, E]]],
+    /,
+    *,
+    name: str | None = None,
+    retry: Retry | None = None,
+    timeout: Time = None,
+) -> Callable[P, Saga[T, E]]: ...
+@overload
+def step(
+    function: Callable[P, Awaitable["IOResult[T, E]"]],
+    /,
+    *,
+    name: str | None = None,
+    retry: Retry | None = None,
+    timeout: Time = None,
+) -> Callable[P, Saga[T, E]]: ...
+@overload
+def step(
+    function: Callable[P, Awaitable[None] | None],
+    /,
+    *,
+    name: str | None = None,
+    retry: Retry | None = None,
+    timeout: Time = None,
+) -> Callable[P, Saga[None, Never]]: ...
+@overload
+def step(*, name: str | None = None, retry: Retry | None = None, timeout: Time = None) -> StepDecorator: ...
+def step(function: Any = None, /, *, name: str | None = None, retry: Retry | None = None, timeout: Time = None) -> Any:
+    """Make a callable return a `Saga` of one effect.
+
+    It may be `def` or `async def`, and return a `Result`, `IOResult`, `FutureResult` or `None`. A `Failure` is a
+    promise that the step took no effect. `name` defaults to the function's, or `Class.method`. `timeout` bounds each
+    attempt; in process it interrupts only an `async def` step.
+
+    >>> from returns.result import Failure, Success
+    >>> from saga_result import run
+    >>> @step
+    ... def reserve(quantity: int) -> Result[str, str]:
+    ...     return Success("held") if quantity < 5 else Failure("out of stock")
+    >>> run(reserve(9))
+    <Failure: out of stock>
+    """
+    return _decorator(function, name, retry, timeout, None)
+
+
+@overload
+def plain_step(
+    function: Callable[P, Awaitable[T]], /, *, name: str | None = None, retry: Retry | None = None, timeout: Time = None
+) -> Callable[P, Saga[T, Never]]: ...
+@overload
+def plain_step(
+    function: Callable[P, T], /, *, name: str | None = None, retry: Retry | None = None, timeout: Time = None
+) -> Callable[P, Saga[T, Never]]: ...
+@overload
+def plain_step(
+    function: Callable[P, Awaitable[T]],
+    /,
+    *,
+    fails: type[X] | tuple[type[X], ...],
+    name: str | None = None,
+    retry: Retry | None = None,
+    timeout: Time = None,
+) -> Callable[P, Saga[T, X]]: ...
+@overload
+def plain_step(
+    function: Callable[P, T],
+    /,
+    *,
+    fails: type[X] | tuple[type[X], ...],
+    name: str | None = None,
+    retry: Retry | None = None,
+    timeout: Time = None,
+) -> Callable[P, Saga[T, X]]: ...
+@overload
+def plain_step(
+    *, name: str | None = None, retry: Retry | None = None, timeout: Time = None
+) -> PlainStepDecorator[Never]: ...
+@overload
+def plain_step(
+    *, fails: type[X] | tuple[type[X], ...], name: str | None = None, retry: Retry | None = None, timeout: Time = None
+) -> PlainStepDecorator[X]: ...
+def plain_step(
+    function: Any = None,
+    /,
+    *,
+    fails: Any = (),
+    name: str | None = None,
+    retry: Retry | None = None,
+    timeout: Time = None,
+) -> Any:
+    """Make ordinary code a step: any return value is a success, and the classes in `fails` are its domain failures.
+
+    >>> from saga_result import run
+    >>> parse = plain_step(int, fails=ValueError)
+    >>> run(parse("12"))
+    <Success: 12>
+    >>> type(run(parse("twelve")).failure())
+    <class 'ValueError'>
+    """
+    return _decorator(function, name, retry, timeout, _checks.exception_classes("plain_step's fails", fails))
+
+
+def saga(function: Callable[P, Steps[T, E]], /) -> Callable[P, Saga[T, E]]:
+    """Make a generator function or method return a `Saga`. Its body runs other sagas with `yield from`.
+
+    >>> from saga_result import run, succeed
+    >>> @saga
+    ... def total(first: int, second: int) -> Steps[int, Never]:
+    ...     return (yield from succeed(first)) + (yield from succeed(second))
+    >>> run(total(1, 2))
+    <Success: 3>
+    """
+    name = default_name(function)
+    if not any(map(inspect.isgeneratorfunction, layers(function))):
+        raise TypeError(
+            f"@saga needs a generator function, and {name!r} is not one: write it with `def`, not `async def`, and "
+            "run each step with `yield from`. A function that returns a saga needs no decorator"
+        )
+
+    def build(*args: Any, **kwargs: Any) -> AnySaga:
+        node = Body()
+        node._used = False
+        node.function = function
+        node.args = args
+        node.kwargs = kwargs
+        node.name = name
+        return node
+
+    return update_wrapper(build, function)
+
+
+def _decorator(
+    function: Any, name: str | None, retry: Retry | None, timeout: Time, fails: tuple[type[Exception], ...] | None
+) -> Any:
+    decorate = partial(
+        _make_step,
+        name=None if name is None else _checks.name("a step's name", name),
+        retry=checked_retry(retry),
+        timeout=None if timeout is None else _checks.seconds("a step's timeout", timeout, zero=False),
+        fails=fails,
+    )
+    return decorate if function is None else decorate(function)
+
+
+def _make_step(
+    function: Any,
+    *,
+    name: str | None,
+    retry: Retry | None,
+    timeout: float | None,
+    fails: tuple[type[Exception], ...] | None,
+) -> Callable[..., AnySaga]:
+    if not callable(function):
+        raise TypeError(f"a step is made from a function, got {described(function)}: pass options by keyword")
+    definition = Step(function, name or default_name(function), retry, timeout, fails)
+    for layer in layers(function):
+        _check_layer(definition, layer)
+
+    def build(*args: Any, **kwargs: Any) -> AnySaga:
+        node = Invoke()
+        node._used = False
+        node.step = definition
+        node.args = args
+        node.kwargs = kwargs
+        return node
+
+    # A function's own marks, such as a test double's claim to be async, are not true of the builder.
+    update_wrapper(build, function, updated=())
+    vars(build)["__saga_step__"] = definition
+    return build
+
+
+def _check_layer(definition: Step, layer: object) -> None:
+    name = definition.name
+    if not inspect.isfunction(layer):
+        return
+    if layer.__globals__ is globals():
+        raise TypeError(f"{name!r} already returns a saga: decorate the plain function once, with all its options")
+    if layer is definition.function and (inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer)):
+        raise TypeError(f"the step {name!r} is a generator function, so calling it does nothing: use @saga")
+    if _catches_everything(layer):
+        raise TypeError(
+            f"the step {name!r} wraps a bare @safe, @impure_safe or @future_safe, which would pass off timeouts and "
+            "bugs as domain failures: list the exceptions, as in @safe((Declined,)), or use @plain_step(fails=...)"
+        )
+
+
+def _catches_everything(function: Any) -> bool:
+    if not function.__globals__.get("__name__", "").startswith("returns."):
+        return False
+    captured = inspect.getclosurevars(function).nonlocals
+    if "factory" in captured:  # @future_safe keeps its classes one closure deeper.
+        return _catches_everything(captured["factory"])
+    return not {Exception, BaseException}.isdisjoint(captured.get("inner_exceptions", ()))

@@ -1,0 +1,45 @@
+"""The one exception that a run raises of its own."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from saga_result._stack import UndoStack
+from saga_result._text import listing, type_name
+
+
+class UndoFailure(NamedTuple):
+    """One undo that failed: the name of its step, and the exception or the domain error."""
+
+    step: str
+    error: object
+
+
+class UndoRefused(Exception):
+    """Shows an undo's `Failure` in a traceback."""
+
+
+class RollbackError(Exception):
+    """An undo failed, so the saga is neither done nor undone.
+
+    `cause` is what set off the unwind, `failures` has each failed undo's `step` and `error`, and `pending` is all that
+    is still not undone. `run(unwind(error.pending))` tries again, under the same keys.
+    """
+
+    def __init__(self, cause: object, failures: Sequence[UndoFailure], pending: UndoStack) -> None:
+        failed = listing(f"{failure.step} ({type_name(failure.error)})" for failure in failures)
+        Exception.__init__(self, f"the rollback after {type_name(cause)} is incomplete; undos that failed: {failed}")
+        self._cause = cause
+        self.failures = tuple(failures)
+        self.pending = pending
+        if failures:
+            self.__cause__ = BaseExceptionGroup("the undos that failed", [_shown(failure) for failure in failures])
+
+    @property
+    def cause(self) -> object:
+        return self._cause
+
+
+def _shown(failure: UndoFailure) -> BaseException:
+    if isinstance(failure.error, BaseException):
+        return failure.error
+    return UndoRefused(f"{failure.step!r} returned Failure({failure.error!r})")

@@ -1,0 +1,75 @@
+"""What a step's annotations declare, for the engines and the checker."""
+
+import inspect
+import typing
+from collections.abc import Awaitable, Coroutine, Generator, Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Never, NoReturn, Union, get_args, get_origin
+
+from returns.future import FutureResult
+from returns.io import IOResult
+from returns.result import Failure, Result, Success
+
+from saga_result._saga import Saga, Steps
+from saga_result._step import Step, default_name, layers
+
+
+def hints_of(function: object) -> dict[str, Any]:
+    """The resolved annotations of any callable."""
+    *_, innermost = layers(function)
+    if not (inspect.isroutine(innermost) or isinstance(innermost, type)):
+        innermost = type(innermost).__call__
+    try:
+        if isinstance(innermost, type):
+            return {**typing.get_type_hints(innermost.__init__), "return": innermost}  # type: ignore[misc]
+        return typing.get_type_hints(innermost)
+    except NameError as error:
+        raise TypeError(
+            f"the annotations of {default_name(function)!r} cannot be resolved ({error}): define or import "
+            "their classes at the top of the module, not under TYPE_CHECKING or inside a function"
+        ) from None
+
+
+def members(hint: Any) -> Iterator[Any]:
+    """The alternatives of a type, with unions and aliases opened. `Never` has none."""
+    origin = get_origin(hint)
+    if origin in (Union, UnionType):
+        for argument in get_args(hint):
+            yield from members(argument)
+    elif origin is Annotated:
+        yield from members(get_args(hint)[0])
+    elif hasattr(hint, "__supertype__"):
+        yield from members(hint.__supertype__)
+    elif origin is not Steps and type(origin or hint).__name__ == "TypeAliasType":
+        value, given = hint.__value__, dict(zip(hint.__type_params__, get_args(hint), strict=False))
+        free = getattr(value, "__parameters__", ())
+        yield from members(value[tuple(given.get(name, Any) for name in free)] if free else given.get(value, value))
+    elif hint not in (Never, NoReturn):
+        yield NoneType if hint is None else hint
+
+
+def outcomes(hint: Any) -> tuple[list[Any], list[Any]]:
+    """Split a return annotation into the types of its values and of its errors. What it leaves open is `Any`."""
+    values: list[Any] = []
+    errors: list[Any] = []
+    for member in members(hint):
+        origin, arguments = get_origin(member) or member, get_args(member) or (Any, Any)
+        if origin in (Awaitable, Coroutine):
+            value, error = outcomes(arguments[-1])
+        elif origin is Generator:
+            value, error = [arguments[-1]], outcomes(arguments[0])[1]
+        elif origin in (Result, IOResult, FutureResult, Saga, Steps):
+            value, error = [arguments[0]], [arguments[1]]
+        elif origin in (Success, Failure):
+            value, error = ([arguments[0]], []) if origin is Success else ([], [arguments[0]])
+        else:
+            value, error = [member], [Any] if member is Any else []
+        values += (one for each in value for one in members(each))
+        errors += (one for each in error for one in members(each))
+    return values, errors
+
+
+def declared(step: Step) -> tuple[list[Any], list[Any]]:
+    """The types of a step's values and of its domain errors. With no return annotation, both are `[Any]`."""
+    values, errors = outcomes(hints_of(step.function).get("return", Any))
+    return values, errors if step.fails is None else list(step.fails)

@@ -1,0 +1,74 @@
+"""`Journal`: an observer that remembers one run."""
+
+from saga_result._diagram import diagram
+from saga_result._events import End, Event, Start, State, Watcher
+from saga_result._stack import UndoStack, undo_names
+from saga_result._text import listing, printable, type_name
+
+_OPENING = (State.WAITING, State.RUNNING, State.UNDOING)
+
+
+class Journal(Watcher):
+    """An observer that keeps the events of one run in memory. `str(journal)` is its timeline.
+
+    `events` grows as the run goes. When it ends, `pending` holds the undos that have not run, and `in_doubt` the names
+    of the steps that may have taken effect.
+
+    >>> from saga_result import plain_step, run
+    >>> journal = Journal()
+    >>> _ = run(plain_step(len, name="count")("abc"), observers=[journal])
+    >>> [(event.step, event.state.name) for event in journal.events]
+    [('count', 'RUNNING'), ('count', 'DONE')]
+    """
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self.pending = UndoStack()
+        self.in_doubt: list[str] = []
+        self._started: Start | None = None
+        self._ended: End | None = None
+
+    def _start(self, start: Start) -> Watcher:
+        if self._started is not None:
+            raise ValueError(
+                "a Journal records one run, and a second would overwrite its pending undos: make a new one"
+            )
+        self._started = start
+        return self
+
+    def __call__(self, event: Event) -> None:
+        self.events.append(event)
+
+    def _end(self, end: End) -> None:
+        self._ended = end
+        self.pending = end.pending
+        self.in_doubt = list(end.in_doubt)
+
+    def __str__(self) -> str:
+        start, end = self._started, self._ended
+        # A start is shown only while it has no ending, so that each step takes one line.
+        latest = {event.key: event for event in self.events}
+        shown = [
+            event
+            for event in self.events
+            if event.state not in _OPENING or (event.state is not State.WAITING and latest[event.key] is event)
+        ]
+        began = start.time if start else self.events[0].time if self.events else 0.0
+        width = min(40, max((len(printable(event.step)) for event in shown), default=0))
+        lines = [] if start is None else [printable(start.name + ("" if start.label is None else f" [{start.label}]"))]
+        for event in shown:
+            note = "" if event.error is None else type_name(event.error)
+            if event.attempt > 1 or event.state is State.RETRYING:
+                note = f"{note} (attempt {event.attempt})".lstrip()
+            arrow, name = "<-" if event.lane.undo else "->", printable(event.step)
+            elapsed = (event.time - began) * 1000
+            lines.append(f"{elapsed:9.1f} ms  {arrow} {name:{width}}  {event.state.value:11}  {note}".rstrip())
+        if end is not None:
+            lines.append(end.outcome + ("" if end.error is None else f": {type_name(end.error)}"))
+            lines += [f"in doubt: {listing(end.in_doubt)}"] if end.in_doubt else []
+            lines += [f"pending: {listing(undo_names(end.pending))}"] if end.pending else []
+        return "\n".join(lines)
+
+    def to_mermaid(self) -> str:
+        """Draw the run as a Mermaid flowchart, with its branches and undos, coloured by state."""
+        return diagram(self.events)

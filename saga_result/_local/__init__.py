@@ -1,0 +1,59 @@
+"""`run` and `run_async`: the runners in this process."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar, Unpack
+
+from returns.result import Result
+
+from saga_result._core.execute import deliver, execute
+from saga_result._local.blocking import Blocking, drive
+from saga_result._options import Options
+from saga_result._saga import Saga
+
+if TYPE_CHECKING:
+    from saga_result._local.threaded import Threaded
+
+T = TypeVar("T")
+E = TypeVar("E")
+
+
+def run(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
+    """Run a saga, and give its `Result`. A domain failure unwinds first; anything raised passes through.
+
+    `def` steps are called on this thread, and `async def` steps on one private event loop. The `def` steps of branches
+    go to worker threads, unless `limit=1`. `KeyboardInterrupt` is the cancellation.
+
+    >>> from saga_result import succeed
+    >>> run(succeed(1), label="order 1042")
+    <Success: 1>
+    """
+    runner = Blocking()
+    try:
+        return deliver(drive(execute(saga, runner, options)))
+    finally:
+        if runner.loop is not None:
+            runner.loop.close()
+
+
+async def run_async(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
+    """`run`, on the running asyncio loop. `def` steps go to a worker thread, so that they never block it.
+
+    >>> import asyncio
+    >>> from saga_result import succeed
+    >>> asyncio.run(run_async(succeed(1)))
+    <Success: 1>
+    """
+    runner = _threaded()()
+    try:
+        return deliver(await execute(saga, runner, options))
+    finally:
+        if runner.threads is not None:
+            runner.close()
+
+
+@cache
+def _threaded() -> Callable[[], "Threaded"]:
+    from saga_result._local.threaded import Threaded  # Importing asyncio takes longer than all the rest.
+
+    return Threaded

@@ -1,0 +1,83 @@
+"""Branches and shielding on asyncio tasks, for `run_async` and for any engine whose workflows are asyncio code."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+from saga_result._core.faults import ABORT, CANCEL, Kind
+from saga_result._core.fiber import Fiber
+from saga_result._core.group import Group
+from saga_result._local.host import Host
+
+T = TypeVar("T")
+
+
+class Tasks(Host):
+    def classify(self, exception: BaseException) -> Kind:
+        return CANCEL if isinstance(exception, asyncio.CancelledError) else ABORT
+
+    def room(self, group: Group, running: int) -> int:
+        """How many more branches to start before the loop has turned."""
+        raise NotImplementedError
+
+    async def confirm_cancel(self) -> None:
+        """Raise if the `CancelledError` just caught was the engine's doing, and no real cancellation."""
+
+    async def outwait(self, future: asyncio.Future[Any], fiber: Fiber, on_cancel: Callable[[], object]) -> None:
+        """Wait until `future` is done, however often this task is cancelled."""
+        with ExitStack() as shields:
+            shielded = False
+            while not future.done():
+                done = future.get_loop().create_future()
+                future.add_done_callback(lambda _, done=done: done.done() or done.set_result(None))  # type: ignore[misc]
+                try:
+                    await done
+                except asyncio.CancelledError as cancellation:
+                    await self.confirm_cancel()
+                    fiber.interrupt(cancellation)
+                    on_cancel()
+                    # anyio cancels again on every turn of the loop, until the task is inside one of its own shields.
+                    if not shielded and (anyio := sys.modules.get("anyio")):
+                        shields.enter_context(anyio.CancelScope(shield=True))
+                        shielded = True
+
+    async def protect(self, work: Coroutine[Any, Any, T], fiber: Fiber) -> T:
+        task = asyncio.ensure_future(work)
+        await self.outwait(task, fiber, lambda: fiber.run.abort and task.cancel())
+        return task.result()
+
+    async def branches(self, group: Group, fiber: Fiber) -> None:
+        loop = asyncio.get_running_loop()
+        tasks: dict[asyncio.Task[None], None] = {}  # Ordered, because an engine replays the order of cancellations.
+        told = False
+
+        def wake(task: asyncio.Task[None] | None = None) -> None:
+            if task is not None:
+                del tasks[task]
+                if task.cancelled():  # Before its first line, so the branch could not say so itself.
+                    fiber.cancel = fiber.cancel or asyncio.CancelledError()
+            if not changed.done():
+                changed.set_result(None)
+
+        def cancel() -> None:
+            nonlocal told
+            if not told or fiber.run.abort:
+                told = True
+                for task in tasks:
+                    task.cancel()
+
+        while True:
+            changed = loop.create_future()
+            room = self.room(group, len(tasks))
+            while room > 0 and (branch := group.take(self)):
+                room -= 1
+                task = loop.create_task(branch)
+                task.add_done_callback(wake)
+                tasks[task] = None
+                if not room and group.can_start():  # Look again once these have claimed their threads.
+                    loop.call_soon(wake)
+            if not tasks:
+                return
+            await self.outwait(changed, fiber, cancel)
