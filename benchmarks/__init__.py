@@ -1,0 +1,1 @@
+"""Benchmarks (`python -m benchmarks`) and the load script (`python -m benchmarks.load`)."""

@@ -1,0 +1,10 @@
+"""Print the table of in-process benchmarks."""
+
+import logging
+
+from benchmarks.harness import main
+from benchmarks.rows import rows
+
+# Some peers log each step or each failure, and the terminal's speed is not theirs to answer for.
+logging.disable()
+main(rows())
