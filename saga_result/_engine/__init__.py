@@ -1,0 +1,1 @@
+"""What the durable engines share: defaults, the wire format, and rounds."""

@@ -1,0 +1,72 @@
+"""A step's reply as an engine stores it: `{"version": 1, "verdict": "done", "payload": ...}`."""
+
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from returns.result import Failure, Result
+
+from saga_result._core.calls import BROKEN, DONE, REFUSED
+from saga_result._hints import declared, hints_of, outcomes
+from saga_result._step import Reply, Step, Verdict
+from saga_result._wire import OPEN, VERSION, Codec
+
+T = TypeVar("T")
+
+
+class Replies:
+    """Packs and unpacks the replies of one step."""
+
+    def __init__(self, step: Step) -> None:
+        self._name = step.name
+        self._codecs = dict(zip((DONE, REFUSED), map(Codec, declared(step)), strict=True))
+        try:
+            for codec in self._codecs.values():
+                codec.check()
+        except TypeError as error:
+            raise TypeError(f"the step {step.name!r} cannot run on an engine: {error}") from None
+
+    def pack(self, reply: Reply) -> tuple[Reply, dict[str, Any]]:
+        """Give the reply as it will be read, and its data. What is no `Exception` is the engine's: raise it."""
+        if reply.verdict not in self._codecs and not isinstance(reply.payload, Exception):
+            raise reply.payload
+        try:
+            return reply, pack(reply, self._codecs.get(reply.verdict, OPEN))
+        except Exception as error:
+            broken = Reply(BROKEN, TypeError(f"the step {self._name!r} ran, but its answer was not stored: {error}"))
+            return broken, pack(broken)
+
+    def unpack(self, data: dict[str, Any]) -> Reply:
+        verdict = verdict_of(data)
+        try:
+            return Reply(verdict, self._codecs.get(verdict, OPEN).decode(data["payload"]))
+        except TypeError as error:
+            raise TypeError(f"the stored answer of the step {self._name!r} cannot be read: {error}") from None
+
+
+replies_of = lru_cache(maxsize=1024)(Replies)
+
+
+def pack(reply: Reply, codec: Codec = OPEN) -> dict[str, Any]:
+    return {"version": VERSION, "verdict": reply.verdict.name.lower(), "payload": codec.encode(reply.payload)}
+
+
+def is_packed(data: object) -> bool:
+    return isinstance(data, dict) and data.keys() >= {"version", "verdict", "payload"}
+
+
+def check_version(data: dict[str, Any]) -> None:
+    if data["version"] != VERSION:
+        raise TypeError(f"this data is in format {data['version']}, and this saga_result reads {VERSION}: upgrade it")
+
+
+def verdict_of(data: dict[str, Any]) -> Verdict:
+    check_version(data)
+    return Verdict[data["verdict"].upper()]
+
+
+def failure_of(data: dict[str, Any], errors: Any) -> Result[Any, Any]:
+    """Read a refusal that left its workflow. `errors` is its type, or a function that gives a saga with that error."""
+    check_version(data)
+    is_function = hasattr(errors, "__code__") or hasattr(errors, "__func__")
+    hints = outcomes(hints_of(errors).get("return", Any))[1] if is_function else [errors]
+    return Failure(Codec(hints).decode(data["payload"]))

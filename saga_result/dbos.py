@@ -1,0 +1,109 @@
+"""Run a saga in a DBOS workflow, with each attempt of a step or undo a checkpoint. It needs the extra `dbos`."""
+
+import asyncio
+from collections.abc import Sequence
+from contextvars import Context
+from functools import partial
+from typing import TypeVar, Unpack
+
+from dbos import DBOS, StepOptions, StepReservation, WorkflowStatus
+from dbos import error as errors
+from returns.result import Result
+
+from saga_result._core.calls import DONE, Call
+from saga_result._core.execute import execute
+from saga_result._core.turns import Strand
+from saga_result._engine.rounds import Rounds, aborted, deliver_picklable, record, refuse_cancel_option
+from saga_result._local.blocking import Blocking, drive
+from saga_result._local.threaded import Threaded
+from saga_result._options import Options
+from saga_result._saga import AnySaga, Saga, claim
+from saga_result._step import Reply
+
+__all__ = ["run", "run_async"]
+
+T = TypeVar("T")
+E = TypeVar("E")
+
+
+def run(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
+    """Run a saga inside a `def` function under `@DBOS.workflow()`. Steps need no registration.
+
+    The workflow may return the `Result`: whoever holds its handle gets that, or the `RollbackError`.
+    """
+    workflow_id, position = _locate(saga, options)
+    if asyncio._get_running_loop() is not None:
+        raise RuntimeError("dbos.run would block the event loop: in an async workflow, await dbos.run_async(saga)")
+    blocking = Blocking()
+    runner = _Checkpoints(Context().run(DBOS.get_workflow_status, workflow_id), position, blocking)
+    try:
+        return deliver_picklable(drive(runner.drive(execute(saga, runner, options))))
+    finally:
+        runner.threaded.close()
+        if blocking.loop is not None:
+            blocking.loop.close()
+
+
+async def run_async(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
+    """`run`, inside an `async def` workflow. Cancelling its task undoes nothing, and the workflow can resume."""
+    workflow_id, position = _locate(saga, options)
+    status = await asyncio.create_task(DBOS.get_workflow_status_async(workflow_id), context=Context())
+    runner = _Checkpoints(status, position, None)
+    try:
+        return deliver_picklable(await runner.drive(execute(saga, runner, options)))
+    finally:
+        runner.threaded.close()
+
+
+def _locate(saga: AnySaga, options: Options) -> tuple[str, int]:
+    claim(saga, "only a saga can be run")
+    refuse_cancel_option(options, "DBOS")
+    workflow_id = DBOS.workflow_id
+    if workflow_id is None or DBOS.step_id is not None:
+        where = "outside a workflow" if workflow_id is None else "inside a step"
+        raise RuntimeError(
+            f"a saga run {where} would not be checkpointed: call this from a function under @DBOS.workflow(), "
+            "or use saga_result.run to run it in memory"
+        )
+    return workflow_id, DBOS.reserve_step().step_id
+
+
+class _Checkpoints(Rounds):
+    def __init__(self, workflow: WorkflowStatus | None, position: int, blocking: Blocking | None) -> None:
+        """`workflow` is read in an empty context, where DBOS does not spend a checkpoint on the read."""
+        if workflow is None:
+            raise RuntimeError("this workflow has been deleted from the system database")
+        # The time tells this workflow from a deleted one of the same id, whose keys a service may still remember.
+        super().__init__(workflow.workflow_id, workflow.created_at, position)
+        self._blocking = blocking
+        self.threaded = Threaded()
+
+    def suspends(self, exception: BaseException) -> bool:
+        return isinstance(exception, errors.DBOSWorkflowSuspendedError | errors.DBOSWorkflowConflictIDError)
+
+    async def perform(self, parked: Sequence[Strand]) -> Sequence[Reply]:
+        slots = [(strand, DBOS.reserve_step()) for strand in parked]
+        blocking, (strand, slot) = self._blocking, slots[0]
+        call: Call = strand.request
+        if blocking is None:
+            return await self._at_once(slots)
+        if len(slots) > 1:
+            return blocking.on_loop(self._at_once(slots), call.fiber)
+        return [Reply(DONE, strand.context.copy().run(slot.run, _named(call), lambda: drive(record(call, blocking))))]
+
+    async def _at_once(self, slots: list[tuple[Strand, StepReservation]]) -> list[Reply]:
+        async def checkpoint(call: Call, slot: StepReservation) -> Reply:
+            try:
+                return Reply(DONE, await slot.run_async(_named(call), partial(record, call, self.threaded)))
+            except BaseException as exception:
+                return aborted(call, exception)
+
+        tasks = [asyncio.create_task(checkpoint(s.request, slot), context=s.context.copy()) for s, slot in slots]
+        for task in tasks:
+            await self.threaded.outwait(task, slots[0][0].request.fiber, lambda: [each.cancel() for each in tasks])
+        return [task.result() for task in tasks]
+
+
+def _named(call: Call) -> StepOptions:
+    """With the key in its name, a checkpoint that is replayed to the wrong step is an error and not a wrong value."""
+    return {"name": f"{call.step.name} {call.info().key}"}

@@ -1,0 +1,128 @@
+"""Run a saga in a Resonate function, with each attempt of a step or undo a durable child.
+
+It needs the extra `resonate`, and Python 3.12 or later.
+"""
+
+import asyncio
+import json
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Any, Never, TypeVar, Unpack, overload
+
+from resonate.context import Context
+from resonate.error import PlatformError, Suspended
+from resonate.handle import ResonateHandle
+from resonate.retry import Never as NoRetries
+from returns.pipeline import is_successful
+from returns.result import Result, Success
+from typing_extensions import TypeForm
+
+from saga_result import _checks
+from saga_result._core.calls import DONE, REFUSED, Call
+from saga_result._core.execute import execute
+from saga_result._core.turns import Strand
+from saga_result._decorators import step
+from saga_result._engine.replies import failure_of, pack
+from saga_result._engine.rounds import Rounds, aborted, deliver_picklable, record, refuse_cancel_option
+from saga_result._local.threaded import Threaded
+from saga_result._options import Options
+from saga_result._saga import Saga, claim
+from saga_result._step import Reply
+from saga_result._text import type_name
+
+__all__ = ["Refusal", "context", "result_of", "run_async", "sleep", "unwrap_or_fail"]
+
+T = TypeVar("T")
+E = TypeVar("E")
+
+_AS_LONG_AS_THE_ROOT = timedelta(days=36_500)  # Resonate cuts a child's time down to its parent's.
+
+_child: ContextVar[Context] = ContextVar("saga_result.resonate")
+
+
+async def run_async(ctx: Context, saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
+    """Run a saga inside a Resonate function. Steps need no registration. A suspension undoes nothing."""
+    if not isinstance(ctx, Context):
+        raise TypeError(f"resonate.run_async takes the function's Context first, got a {type_name(ctx)}")
+    claim(saga, "only a saga can be run")
+    refuse_cancel_option(options, "Resonate")
+    runner = _Children(ctx)
+    try:
+        return deliver_picklable(await runner.drive(execute(saga, runner, options)))
+    finally:
+        runner.threaded.close()
+
+
+def context() -> Context:
+    """Inside an `async def` step, give that step's own `Context`, to wait on a promise or call another worker."""
+    if (ctx := _child.get(None)) is None:
+        raise RuntimeError("resonate.context() works only inside a step that resonate.run_async is running")
+    return ctx
+
+
+def sleep(duration: float | timedelta) -> Saga[None, Never]:
+    """A step that waits on a durable timer. The function is suspended meanwhile."""
+    return _sleep(_checks.seconds("the duration", duration, zero=True))
+
+
+@step(name="sleep")
+async def _sleep(seconds: float) -> None:
+    await context().sleep(timedelta(seconds=seconds))
+
+
+class Refusal(Exception):
+    """A domain failure on its way out of a function. `result_of` turns it back into a `Failure`."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def unwrap_or_fail(result: Result[T, object]) -> T:
+    """Give the value, or raise the domain error as a `Refusal`. Resonate cannot store a `Result` itself."""
+    if is_successful(result):
+        return result.unwrap()
+    raise Refusal(type_name(result.failure()), json.dumps(pack(Reply(REFUSED, result.failure()))))
+
+
+@overload
+async def result_of(handle: ResonateHandle[T], errors: Callable[..., Saga[object, E]], /) -> Result[T, E]: ...
+@overload
+async def result_of(handle: ResonateHandle[T], errors: TypeForm[E], /) -> Result[T, E]: ...
+async def result_of(handle: ResonateHandle[Any], errors: Any, /) -> Result[Any, Any]:
+    """Wait for a function that ends in `unwrap_or_fail`, and give its `Result` back.
+
+    `errors` is the `@saga` function, whose annotation declares them, or their type. Anything else is raised.
+    """
+    try:
+        return Success(await handle.result())
+    except Refusal as refusal:
+        return failure_of(json.loads(refusal.args[1]), errors)
+
+
+class _Children(Rounds):
+    def __init__(self, ctx: Context) -> None:
+        info = ctx.info
+        node = ctx.tree.get(info.id)
+        # The deadline tells this function from an earlier one of the same id; the count, two sagas within it.
+        super().__init__(info.id, info.timeout_at, len(node.children) if node else 0)
+        self._ctx = ctx.options(timeout=_AS_LONG_AS_THE_ROOT, retry_policy=NoRetries())
+        self.threaded = Threaded()
+
+    def suspends(self, exception: BaseException) -> bool:
+        return isinstance(exception, Suspended | PlatformError | asyncio.CancelledError)
+
+    async def perform(self, parked: Sequence[Strand]) -> Sequence[Reply]:
+        children = [strand.context.run(self._ctx.run, _attempt, strand.request, self.threaded) for strand in parked]
+        replies = []
+        for strand, child in zip(parked, children, strict=True):
+            try:
+                replies.append(Reply(DONE, await child))
+            except BaseException as exception:
+                replies.append(aborted(strand.request, exception))
+        return replies
+
+
+async def _attempt(ctx: Context, call: Call, local: Threaded) -> str:
+    _child.set(ctx)
+    return await record(call, local)

@@ -1,0 +1,74 @@
+"""How a saga's ending leaves its workflow, and how a caller reads it."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, overload
+
+from returns.pipeline import is_successful
+from returns.result import Result, Success
+from temporalio.client import WorkflowFailureError, WorkflowHandle
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory, ChildWorkflowError
+from typing_extensions import TypeForm
+
+from saga_result._core.calls import RAISED, REFUSED
+from saga_result._engine.replies import failure_of, is_packed, pack, verdict_of
+from saga_result._errors import RollbackError
+from saga_result._saga import Saga
+from saga_result._step import Reply
+from saga_result._wire import OPEN
+
+T = TypeVar("T")
+E = TypeVar("E")
+
+
+class RollbackFailure(RollbackError, ApplicationError):  # type: ignore[misc]
+    """A `RollbackError` that fails its workflow. Any other exception would only have its task retried for ever."""
+
+    def __init__(self, error: RollbackError, first_failure: BaseException | None) -> None:
+        RollbackError.__init__(self, error.cause, error.failures, error.pending)
+        details = pack(Reply(RAISED, error))
+        ApplicationError.__init__(self, str(error), details, type="RollbackError", non_retryable=True)
+        # The undos' errors are in the details, which the codec covers. As causes they would be stored as plain text.
+        self.__cause__ = first_failure
+
+
+def packed_in(failure: BaseException | None) -> dict[str, Any] | None:
+    details = failure.details if isinstance(failure, ApplicationError) else ()
+    return details[-1] if details and is_packed(details[-1]) else None
+
+
+def unwrap_or_fail(result: Result[T, object]) -> T:
+    """Give the value, or fail the workflow with a non-retryable `ApplicationError` typed as the error's class name."""
+    if is_successful(result):
+        return result.unwrap()
+    name = type(result.failure()).__name__
+    try:
+        data = pack(Reply(REFUSED, result.failure()))
+    except TypeError as error:
+        raise ApplicationError(f"{name}, without its details: {error}", type=name, non_retryable=True) from None
+    raise ApplicationError(
+        name, data, type=name, non_retryable=True, category=ApplicationErrorCategory.BENIGN
+    ) from None
+
+
+@overload
+async def result_of(
+    handle: WorkflowHandle[Any, T] | Awaitable[T], errors: Callable[..., Saga[object, E]], /
+) -> Result[T, E]: ...
+@overload
+async def result_of(handle: WorkflowHandle[Any, T] | Awaitable[T], errors: TypeForm[E], /) -> Result[T, E]: ...
+async def result_of(handle: Any, errors: Any, /) -> Result[Any, Any]:
+    """Wait for a workflow that ends in `unwrap_or_fail`, and give its `Result` back.
+
+    `handle` is a client's handle, a child workflow's, or a call of `execute_workflow`. `errors` is the `@saga`
+    function, whose annotation declares them, or their type. A failed rollback raises `RollbackError`, and any other
+    failure is raised as Temporal gave it.
+    """
+    try:
+        return Success(await (handle.result() if isinstance(handle, WorkflowHandle) else handle))
+    except (WorkflowFailureError, ChildWorkflowError) as failure:
+        data = packed_in(failure.cause)
+        if data is not None and verdict_of(data) is REFUSED:
+            return failure_of(data, errors)
+        if data is not None and isinstance(error := OPEN.decode(data["payload"]), RollbackError):
+            raise (RollbackFailure(error, failure) if isinstance(failure, ChildWorkflowError) else error) from failure
+        raise

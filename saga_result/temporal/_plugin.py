@@ -1,0 +1,77 @@
+"""`SagaPlugin`: registers steps on a worker, and sets up its sandbox."""
+
+import dataclasses
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+from saga_result._local.threaded import Threaded
+from saga_result._saga import described
+from saga_result._step import step_of
+from saga_result.temporal._activity import as_activity
+from saga_result.temporal._requests import requests_of
+
+
+class SagaPlugin(SimplePlugin):
+    """Give this to a `Worker`, or to a `Replayer`, in `plugins=[...]`.
+
+    `steps` are the steps and undos that the worker runs, each as an activity of the step's name. Give a method bound to
+    its instance, or give the instance to register all of its steps. Two steps of one name are refused, and so is a
+    step without annotations.
+    """
+
+    def __init__(self, *, steps: Iterable[object] = ()) -> None:
+        local = Threaded()
+        by_name: dict[str, Callable[..., Any]] = {}
+        for build in (found for given in steps for found in _steps_in(given)):
+            step = step_of(build)
+            if step.engine is not None:  # An existing activity, or a step that runs in the workflow.
+                continue
+            if by_name.setdefault(step.name, build) != build:
+                raise ValueError(f"two steps are named {step.name!r}: give one another name, with @step(name=...)")
+            if requests_of(step).is_method and not inspect.ismethod(build):
+                raise TypeError(f"the step {step.name!r} is a method: give it on an instance, as in `shop.charge`")
+        running = 0
+
+        @asynccontextmanager
+        async def threads() -> AsyncIterator[None]:
+            nonlocal running
+            running += 1
+            try:
+                yield
+            finally:
+                running -= 1
+                if not running:
+                    local.close()
+
+        super().__init__(
+            "saga_result.SagaPlugin",
+            activities=[as_activity(build, local) for build in by_name.values()],
+            workflow_runner=_sandbox,
+            run_context=threads,
+        )
+
+
+def _steps_in(given: Any) -> Iterator[Callable[..., Any]]:
+    if hasattr(given, "__saga_step__"):
+        yield given
+        return
+    members = inspect.getmembers_static(type(given))
+    names = [name for name, member in members if hasattr(getattr(member, "__func__", member), "__saga_step__")]
+    if not names:
+        raise TypeError(f"SagaPlugin takes steps, or instances whose methods are steps, got {described(given)}")
+    yield from (getattr(given, name) for name in names)
+
+
+def _sandbox(runner: WorkflowRunner | None) -> WorkflowRunner:
+    """Loaded anew for each workflow, these would cost more than the workflow, and there would be two `Failure`s."""
+    runner = runner or SandboxedWorkflowRunner()
+    if not isinstance(runner, SandboxedWorkflowRunner):
+        return runner
+    restrictions = runner.restrictions.with_passthrough_modules("returns", "saga_result", "typing_extensions")
+    return dataclasses.replace(runner, restrictions=restrictions)

@@ -1,0 +1,30 @@
+"""Where a step's activity runs."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from saga_result import _checks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    """How to schedule a step: on its own `task_queue`, with a `heartbeat` timeout, or as a `local` activity.
+
+    The worker sends the heartbeats. With one, a lost worker is noticed that soon, and an `async def` step hears a
+    cancellation.
+
+    >>> Route(task_queue="payments", heartbeat=10).local
+    False
+    """
+
+    task_queue: str | None = None
+    heartbeat: float | timedelta | None = None
+    local: bool = False
+
+    def __post_init__(self) -> None:
+        if self.local and (self.task_queue is not None or self.heartbeat is not None):
+            raise ValueError("a local activity runs in the workflow's worker, so it has no task_queue and no heartbeat")
+        if self.task_queue is not None:
+            _checks.name("task_queue", self.task_queue)
+        if self.heartbeat is not None:
+            _checks.seconds("heartbeat", self.heartbeat, zero=False)

@@ -1,0 +1,46 @@
+"""What every runner's workflow does with a case. A workflow is given only the case's id."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from saga_result import Journal, unwind
+
+CASES = {}
+
+
+@dataclass
+class Pass:
+    """One execution of the workflow to its end. An engine may make several."""
+
+    journal: Journal = field(default_factory=Journal)
+    result: object = None
+    error: BaseException | None = None
+    later: object = None
+
+    def seen(self):
+        events = [(each.step, each.key, each.state, each.attempt, type(each.error)) for each in self.journal.events]
+        return events, repr(self.result), type(self.error), self.journal.in_doubt, len(self.journal.pending)
+
+
+@dataclass
+class Case:
+    sagas: tuple
+    options: dict
+    then_unwind: bool
+    passes: list = field(default_factory=list)
+
+
+async def play(case_id, run):
+    case = CASES[case_id]
+    options = dict(case.options)
+    observers = options.pop("observers", [])
+    for saga in case.sagas:
+        this = Pass()
+        try:
+            this.result = await run(saga, observers=[*observers, this.journal], **options)
+        except (Exception, asyncio.CancelledError, KeyboardInterrupt) as error:
+            this.error = error
+    if case.then_unwind:
+        this.later = await run(unwind(this.journal.pending), **options)
+    case.passes.append(this)
+    return this

@@ -1,0 +1,352 @@
+"""The guarantees, written once and run on every runner."""
+
+import logging
+from datetime import UTC, datetime
+from decimal import Decimal
+from uuid import UUID
+
+import pytest
+from returns.result import Failure, Success
+
+from saga_result import (
+    Graph,
+    Retry,
+    RollbackError,
+    State,
+    commit,
+    fail,
+    parallel,
+    rollback_cause,
+    saga,
+    succeed,
+    with_compensation,
+    with_precompensation,
+)
+from tests.conformance.world import (
+    Colour,
+    Flaky,
+    Never,
+    No,
+    Nope,
+    Overdrawn,
+    Parcel,
+    do,
+    do_async,
+    give,
+    in_turn,
+    misused,
+    overdraw,
+    refuse_with,
+    retried,
+    too_slow,
+    undo,
+    undoable,
+    world,
+)
+
+
+def errors(caplog):
+    return [
+        record.getMessage()
+        for record in caplog.records
+        if record.name == "saga_result" and record.levelno == logging.ERROR
+    ]
+
+
+def test_g01_success_undoes_nothing(runner, caplog):
+    ran = runner(in_turn(undoable("a"), with_compensation(do_async("b"), undo), do("c")))
+    assert ran.result == Success("c")
+    assert world.effects == ["a", "b", "c"]
+    assert not ran.journal.pending
+    assert not errors(caplog)
+
+
+def test_g02_a_domain_failure_unwinds_newest_first_and_is_not_retried(runner, caplog):
+    steps = in_turn(undoable("a"), undoable("b"), undoable("c", "refuse"), do("d"))
+    ran = runner(steps, retry=Retry(on=Exception, initial=0))
+    assert ran.result == Failure(No("c"))
+    assert world.effects == ["a", "b", "undo b", "undo a"]
+    assert len(world.calls["c"]) == 1
+    assert not errors(caplog)
+
+
+def test_g02_lash_unwinds_only_its_own_scope(runner):
+    inner = in_turn(undoable("b"), do("c", "refuse")).lash(lambda error: undoable(f"after {error.why}"))
+    assert runner(in_turn(undoable("a"), inner)).result == Success("after c")
+    assert world.effects == ["a", "b", "undo b", "after c"]
+
+
+def test_g02_commit_drops_its_undos(runner):
+    runner(in_turn(undoable("a"), commit(undoable("b")), do("c", "refuse")))
+    assert world.effects == ["a", "b", "undo a"]
+
+
+def test_g02_an_undo_can_ask_for_the_cause(runner):
+    action = with_compensation(do("a"), lambda _: rollback_cause().bind(lambda cause: undo(cause.why)))
+    runner(in_turn(action, do("b", "refuse")))
+    assert world.effects == ["a", "undo b"]
+
+
+def test_g03_g04_an_exception_passes_through_and_what_stands_is_reported(runner, caplog):
+    ran = runner(in_turn(undoable("a"), do_async("b", "lose")), label="order 7")
+    assert runner.passed_through(ran.error, world.raised[0])
+    assert world.effects == ["a", "b"]
+    assert (len(ran.journal.pending), ran.journal.in_doubt) == (1, ["do_async"])
+    logged = errors(caplog)
+    assert len(set(logged)) == 1
+    assert "[order 7]" in logged[0]
+    assert "in doubt: do_async; not undone: do (undo: undo)" in logged[0]
+
+
+def test_g04_pending_undos_can_be_run_later(runner):
+    ran = runner(in_turn(undoable("a"), undoable("b"), do("c", "raise")), then_unwind=True)
+    assert ran.later == Success(None)
+    assert world.effects == ["a", "b", "undo b", "undo a"]
+
+
+@pytest.mark.parametrize("kinds", [Flaky, ConnectionError, (KeyError, OSError)])
+def test_g03_catch_matches_the_class_that_the_step_raised(runner, kinds):
+    caught = do("b", "raise").catch(kinds, lambda error: (type(error), str(error), error.service, error.status))
+    ran = runner(in_turn(undoable("a"), caught))
+    assert ran.result == Failure((Flaky, "b answered 503", "b", 503))
+    assert world.effects == ["a", "undo a"]
+    assert ran.journal.in_doubt == ["do"]
+
+
+def test_g03_catch_leaves_other_classes_alone(runner):
+    ran = runner(in_turn(undoable("a"), do("b", "bug").catch(ConnectionError, str)), compensate_on=(ValueError,))
+    assert runner.passed_through(ran.error, world.raised[0])
+    assert world.effects == ["a"]
+
+
+def test_g03_compensate_on_unwinds_and_raises_the_same(runner):
+    ran = runner(in_turn(undoable("a"), do("b", "raise")), compensate_on=(OSError,))
+    assert runner.passed_through(ran.error, world.raised[0])
+    assert world.effects == ["a", "undo a"]
+
+
+def test_g03_a_timeout_matches_timeout_error(runner):
+    ran = runner(in_turn(undoable("a"), too_slow().catch(TimeoutError, lambda _: No("late"))))
+    assert ran.result == Failure(No("late"))
+    assert (world.effects, ran.journal.in_doubt) == (["a", "undo a"], ["too_slow"])
+
+
+def test_g04_a_precompensation_settles_the_doubt(runner, caplog):
+    ran = runner(with_precompensation(do("a", "lose"), undo("a")).catch(Flaky, lambda _: No("lost")))
+    assert world.effects == ["a", "undo a"]
+    assert world.calls["undo a"][0].action_key == world.keys("a")[0]
+    assert not ran.journal.in_doubt
+    assert not errors(caplog)
+
+
+def test_g04_a_precompensation_is_dropped_by_a_clean_refusal(runner):
+    assert runner(with_precompensation(do("a", "refuse"), undo("a"))).result == Failure(No("a"))
+    assert world.effects == []
+
+
+def test_g04_a_refusal_after_a_lost_reply_is_not_clean(runner):
+    assert runner(with_precompensation(retried("a", "lose", "refuse"), undo("a"))).result == Failure(No("a"))
+    assert world.effects == ["a", "undo a"]
+
+
+def test_g05_failed_undos_stop_no_other_and_stay_pending(runner):
+    steps = undoable("a"), undoable("b", undo_script=("raise", "ok")), undoable("c", undo_script=("refuse", "ok"))
+    ran = runner(in_turn(*steps, do("d", "refuse")), then_unwind=True)
+    assert isinstance(ran.error, RollbackError)
+    assert ran.error.cause == No("d")
+    assert [(each.step, type(each.error)) for each in ran.error.failures] == [("undo", No), ("undo", Flaky)]
+    assert len(ran.error.pending) == 2
+    assert world.effects == ["a", "b", "c", "undo a", "undo c", "undo b"]
+    assert len(set(world.keys("undo b"))) == 1
+
+
+def test_g09_branches_overlap_and_are_undone_by_declaration(runner):
+    branches = parallel(undoable("a", after="c"), undoable("b", after="a"), undoable("c"))
+    ran = runner(branches.bind(fail))
+    assert ran.result == Failure(("a", "b", "c"))
+    assert world.effects == ["c", "a", "b", "undo c", "undo b", "undo a"]
+
+
+def test_g09_results_of_branches_with_several_steps_never_swap(runner):
+    def branch(name, after=None):
+        return do(f"{name}1", after=after).bind(lambda first: do_async(f"{name}2").map(lambda second: first + second))
+
+    ran = runner(parallel(branch("a", after="b1"), branch("b", after="c1"), parallel(branch("c"), branch("d"))))
+    assert ran.result == Success(("a1a2", "b1b2", ("c1c2", "d1d2")))
+
+
+def test_g09_a_started_branch_ends_and_the_rest_never_start(runner):
+    slow = in_turn(undoable("a1"), undoable("a2"), undoable("a3"))
+    ran = runner(parallel(slow, fail(No("b")), undoable("c"), limit=2))
+    assert ran.result == Failure(No("b"))
+    assert world.effects == ["a1", "a2", "a3", "undo a3", "undo a2", "undo a1"]
+    assert [event.step for event in ran.journal.events if event.state is State.SKIPPED] == ["do"]
+
+
+def test_g09_a_graph_passes_values_and_undoes_later_nodes_first(runner):
+    graph = Graph()
+    a, b = graph.add("a", undoable("a", after="b")), graph.add("b", undoable("b"))
+    both = graph.add("both", lambda a, b: undoable(a + b), a, b)
+    last = graph.add("last", do("last", "refuse"), after=[both])
+    graph.add("never", do("never"), after=[last])
+    assert runner(graph.build(both)).result == Failure(No("last"))
+    assert world.effects == ["b", "a", "ab", "undo ab", "undo b", "undo a"]
+
+
+def test_g09_parallel_undo_runs_the_undos_at_once(runner):
+    first = with_compensation(do("a"), lambda _: do("undo a"))
+    second = with_compensation(do("b"), lambda _: do("undo b", after="undo a"))
+    assert runner(in_turn(first, second, do("c", "refuse")), parallel_undo=True).result == Failure(No("c"))
+    assert world.effects == ["a", "b", "undo a", "undo b"]
+
+
+def test_g10_the_first_declared_refusal_wins(runner):
+    ran = runner(parallel(do("a", "refuse", after="c"), do("b", "refuse"), do("c")))
+    assert ran.result == Failure(No("a"))
+
+
+def test_g10_an_exception_outranks_a_refusal_and_forbids_the_unwind(runner):
+    ran = runner(parallel(undoable("a"), do("b", "refuse"), do("c", "raise")))
+    assert runner.passed_through(ran.error, world.raised[0])
+    assert world.effects == ["a"]
+
+
+def test_g10_a_group_is_taken_only_if_every_exception_matches(runner):
+    group = parallel(undoable("a"), do("b", "raise"), do("c", "bug"))
+    assert runner(group.catch(ConnectionError, str), compensate_on=(ConnectionError,)).error is not None
+    assert world.effects == ["a"]
+    assert runner(group.catch((ConnectionError, KeyError), type)).result == Failure(Flaky)
+    assert world.effects == ["a", "a", "undo a"]
+
+
+def test_g11_keys_differ_by_turn_branch_undo_saga_and_run(runner):
+    steps = in_turn(undoable("x"), undoable("x"), parallel(undoable("x"), undoable("x")), fail(No("end")))
+    runner(steps, steps)
+    runner(steps)
+    keys = world.keys("x") + world.keys("undo x")
+    assert len(keys) == len(set(keys)) == 24
+    assert all(key.isascii() and len(key) <= 128 for key in keys)
+    assert {info.action_key for info in world.calls["undo x"]} == set(world.keys("x"))
+    assert {info.action_key for info in world.calls["x"]} == {None}
+
+
+def test_g11_g12_retries_keep_the_key_and_count_attempts(runner):
+    assert runner(retried("a", "raise", "raise", "ok")).result == Success("a")
+    assert [info.attempt for info in world.calls["a"]] == [1, 2, 3]
+    assert len(set(world.keys("a"))) == 1
+
+
+def test_g12_the_last_exception_passes_through(runner):
+    ran = runner(retried("a", "raise"))
+    assert len(world.raised) == 3
+    assert runner.passed_through(ran.error, world.raised[-1])
+
+
+def test_g12_only_the_listed_classes_are_retried(runner):
+    ran = runner(retried("a", "bug"))
+    assert len(world.raised) == 1
+    assert runner.passed_through(ran.error, world.raised[0])
+
+
+def test_g12_the_runs_retry_gives_each_step_and_undo_its_own_budget(runner):
+    steps = in_turn(undoable("a", "raise", "ok", undo_script=("raise", "ok")), do("b", "raise", "ok"), fail(No("end")))
+    assert runner(steps, retry=Retry(on=OSError, attempts=2, initial=0)).result == Failure(No("end"))
+    assert world.effects == ["a", "b", "undo a"]
+
+
+def test_g12_an_engine_retries_a_timeout_whatever_is_listed(runner):
+    runner(too_slow().catch(TimeoutError, str), retry=Retry(on=KeyError, attempts=2, initial=0))
+    assert len(world.calls["too_slow"]) == (2 if runner.durable else 1)
+
+
+def test_g14_depth_is_free(runner):
+    chain = undoable("a")
+    for _ in range(5_000):
+        chain = chain.bind(succeed)
+    assert runner(chain.bind(fail)).result == Failure("a")
+    assert world.effects == ["a", "undo a"]
+
+
+def test_g15_finally_runs_before_the_unwind_and_cannot_swallow(runner):
+    @saga
+    def body():
+        try:
+            yield from undoable("a")
+            yield from do("b", "refuse")
+        finally:
+            yield from do("clean up")
+            return "swallowed"  # noqa: B012
+
+    assert runner(body()).result == Failure(No("b"))
+    assert world.effects == ["a", "clean up", "undo a"]
+
+
+def test_g15_a_body_can_handle_a_steps_exception(runner):
+    @saga
+    def body():
+        try:
+            return (yield from do("a", "raise"))
+        except Flaky as error:
+            return (yield from do(f"after {error.status}"))
+
+    assert runner(body()).result == Success("after 503")
+
+
+def test_g15_a_clean_up_refusal_does_not_replace_an_exception(runner):
+    @saga
+    def body():
+        yield from undoable("a")
+        try:
+            yield from do("b", "raise")
+        finally:
+            yield from do("clean up", "refuse")
+
+    ran = runner(body())
+    assert runner.passed_through(ran.error, world.raised[0])
+    assert world.effects == ["a"]
+
+
+def test_g16_a_bad_answer_is_a_type_error_and_is_not_retried(runner):
+    ran = runner(misused().catch(TypeError, str), retry=Retry(on=Exception, initial=0))
+    assert "the step 'misused' returned False" in ran.result.failure()
+    assert world.effects == ["misused"]
+
+
+def test_g17_observers_change_nothing_and_logs_hold_no_values(runner, caplog):
+    def broken(event):
+        raise RuntimeError("s3cret")
+
+    ran = runner(in_turn(undoable("s3cret"), do("s3cret!", "raise")), observers=[broken])
+    assert runner.passed_through(ran.error, world.raised[0])
+    logged = [record.getMessage() for record in caplog.records if record.name == "saga_result"]
+    assert logged
+    assert "s3cret" not in " ".join(logged) + str(ran.journal) + ran.journal.to_mermaid()
+
+
+PARCEL = Parcel(id=UUID(int=7), weight=Decimal("1.10"), colour=Colour.RED, sent=datetime(2020, 1, 2, tzinfo=UTC))
+THINGS = [
+    No("x"),
+    Nope("x"),
+    Never("x"),
+    PARCEL,
+    Colour.RED,
+    Decimal("0.10"),
+    PARCEL.sent,
+    PARCEL.id,
+    [Nope("x"), No("x")],
+    {2: PARCEL},
+    (1, "a"),
+]
+
+
+def test_arguments_values_and_errors_arrive_as_their_own_classes(runner):
+    there_and_back = [give(thing).bind(refuse_with).lash(succeed) for thing in THINGS]
+    arrived = runner(parallel(*there_and_back, limit=1)).result.unwrap()
+    assert list(arrived) == world.effects == THINGS
+    assert list(map(type, arrived)) == list(map(type, world.effects)) == list(map(type, THINGS))
+
+
+def test_a_plain_steps_exception_arrives_as_itself(runner):
+    error = runner(in_turn(undoable("a"), overdraw(Decimal("2.50")))).result.failure()
+    assert (type(error), str(error), error.short_by) == (Overdrawn, "short by 2.50", Decimal("2.50"))
+    assert world.effects == ["a", "undo a"]

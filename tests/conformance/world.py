@@ -1,0 +1,198 @@
+"""Steps that do as they are told and write down what they did, for a suite that runs on every runner."""
+
+import asyncio
+import threading
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+from returns.result import Failure, Result, Success
+
+from saga_result import Retry, plain_step, step, step_info, with_compensation
+
+
+@dataclass(frozen=True)
+class No:
+    why: str
+
+
+@dataclass(frozen=True)
+class Nope:
+    why: str
+
+
+@dataclass(frozen=True)
+class Never(No):
+    pass
+
+
+class Flaky(ConnectionError):
+    def __init__(self, service, *, status):
+        super().__init__(f"{service} answered {status}")
+        self.service, self.status = service, status
+
+
+class Overdrawn(Exception):
+    def __init__(self, short_by):
+        super().__init__(f"short by {short_by}")
+        self.short_by = short_by
+
+
+class Colour(Enum):
+    RED = "red"
+
+
+class Parcel(BaseModel):
+    id: UUID
+    weight: Decimal
+    colour: Colour
+    sent: datetime
+
+
+Thing = No | Nope | Parcel | Colour | Decimal | datetime | UUID | list[No | Nope] | dict[int, Parcel] | tuple[int, str]
+
+
+class World:
+    def reset(self):
+        self.effects = []
+        self.calls = defaultdict(list)
+        self.raised = []
+        self.gates = defaultdict(threading.Event)
+        self.gates["never"]
+        self.cancel = None
+
+    def keys(self, name):
+        return [info.key for info in self.calls[name]]
+
+
+world = World()
+world.reset()
+_lock = threading.Lock()
+
+
+def gate(name):
+    with _lock:
+        return world.gates[name]
+
+
+def _act(name, script):
+    """Follow the next word of the script, or the last one once it has run out."""
+    with _lock:
+        world.calls[name].append(step_info())
+        word = script[min(len(world.calls[name]), len(script)) - 1] if script else "ok"
+    if word == "refuse":
+        return Failure(No(name))
+    if word in ("ok", "lose"):
+        world.effects.append(name)
+    gate(name).set()
+    if word == "ok":
+        return Success(name)
+    world.raised.append(KeyError(name) if word == "bug" else Flaky(name, status=503))
+    raise world.raised[-1]
+
+
+@step
+def do(name: str, *script: str, after: str | None = None) -> Result[str, No]:
+    assert after is None or gate(after).wait(30), f"{name} never overlapped with {after}"
+    return _act(name, script)
+
+
+@step
+async def do_async(name: str, *script: str) -> Result[str, No]:
+    await asyncio.sleep(0)
+    return _act(name, script)
+
+
+@step(retry=Retry(on=ConnectionError, attempts=3, initial=0))
+def retried(name: str, *script: str) -> Result[str, No]:
+    return _act(name, script)
+
+
+@step
+def undo(name: str, *script: str) -> Result[str, No]:
+    return _act(f"undo {name}", script)
+
+
+@step(timeout=0.3)
+async def too_slow() -> None:
+    world.calls["too_slow"].append(step_info())
+    await asyncio.sleep(30)
+
+
+@step
+async def cancelled_here() -> None:
+    never = gate("never")
+    world.cancel()
+    while not never.is_set():
+        await asyncio.sleep(0.01)
+
+
+@step
+async def cancel_and_finish(name: str) -> None:
+    for _ in range(2):
+        world.cancel()
+        await asyncio.sleep(0.3)
+        if world.cancels_once:
+            break
+    world.effects.append(name)
+
+
+@step
+def cancel_and_land(name: str) -> Result[str, No]:
+    world.cancel()
+    gate("never").wait(0.5)
+    return _act(name, ())
+
+
+@step
+def give(thing: Thing) -> Result[Thing, Thing]:
+    world.effects.append(thing)
+    return Success(thing)
+
+
+@step
+async def refuse_with(thing: Thing) -> Result[None, Thing]:
+    return Failure(thing)
+
+
+@plain_step(fails=Overdrawn)
+def overdraw(amount: Decimal) -> int:
+    raise Overdrawn(amount)
+
+
+@step
+def misused() -> Any:
+    world.effects.append("misused")
+    return False
+
+
+def undoable(name, *script, undo_script=(), **options):
+    return with_compensation(do(name, *script, **options), lambda value: undo(value, *undo_script))
+
+
+def in_turn(first, *rest):
+    for each in rest:
+        each._used = True  # Some are never reached, and here that is no mistake.
+        first = first.bind(lambda _, each=each: each)
+    return first
+
+
+STEPS = [
+    do,
+    do_async,
+    retried,
+    undo,
+    too_slow,
+    cancelled_here,
+    cancel_and_finish,
+    cancel_and_land,
+    give,
+    refuse_with,
+    overdraw,
+    misused,
+]
