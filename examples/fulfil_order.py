@@ -17,7 +17,7 @@ from typing import assert_never
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
-from saga_result import Journal, RollbackError, Steps, run, saga, step, unwind, with_compensation
+from saga_result import Journal, RollbackError, Steps, run, saga, step, step_info, unwind, with_compensation
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class Payment:
 
 @dataclass(frozen=True)
 class Shipment:
-    number: int
+    item: str
+    to: str
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ SCHEMA = """
 CREATE TABLE stock (item TEXT PRIMARY KEY, quantity INTEGER CHECK (quantity >= 0), price INTEGER);
 CREATE TABLE accounts (customer TEXT PRIMARY KEY, balance INTEGER CHECK (balance >= 0));
 CREATE TABLE shipments (item TEXT, quantity INTEGER, customer TEXT);
+CREATE TABLE applied (key TEXT PRIMARY KEY);
 INSERT INTO stock VALUES ('kettle', 10, 30), ('teapot', 3, 45);
 INSERT INTO accounts VALUES ('acme', 200), ('globex', 20);
 """
@@ -86,7 +88,7 @@ INSERT INTO accounts VALUES ('acme', 200), ('globex', 20);
 
 @dataclass
 class Shop:
-    """Three services. Each statement commits by itself, as it would if they had a database each."""
+    """Three services. Each change commits by itself, as it would if they had a database each."""
 
     db: sqlite3.Connection
     courier: str = "up"  # Or "busy", or "down".
@@ -103,32 +105,30 @@ class Shop:
         row = self.db.execute("SELECT quantity, price FROM stock WHERE item = ?", (order.item,)).fetchone()
         if row is None:
             return Failure(UnknownItem(order.item))
-        if row[0] < order.quantity:
+        if not self.applied() and row[0] < order.quantity:
             return Failure(OutOfStock(left=row[0]))
-        self.db.execute("UPDATE stock SET quantity = quantity - ? WHERE item = ?", (order.quantity, order.item))
+        self.once("UPDATE stock SET quantity = quantity - ? WHERE item = ?", order.quantity, order.item)
         return Success(Hold(order.item, order.quantity, price=row[1] * order.quantity))
 
     @step
     def release(self, hold: Hold) -> None:
-        self.db.execute("UPDATE stock SET quantity = quantity + ? WHERE item = ?", (hold.quantity, hold.item))
+        self.once("UPDATE stock SET quantity = quantity + ? WHERE item = ?", hold.quantity, hold.item)
 
     @step
     def charge(self, order: Order, hold: Hold) -> Result[Payment, UnknownCustomer | Declined]:
         row = self.db.execute("SELECT balance FROM accounts WHERE customer = ?", (order.customer,)).fetchone()
         if row is None:
             return Failure(UnknownCustomer(order.customer))
-        if row[0] < hold.price:
+        if not self.applied() and row[0] < hold.price:
             return Failure(Declined(short_by=hold.price - row[0]))
-        self.db.execute("UPDATE accounts SET balance = balance - ? WHERE customer = ?", (hold.price, order.customer))
+        self.once("UPDATE accounts SET balance = balance - ? WHERE customer = ?", hold.price, order.customer)
         return Success(Payment(order.customer, hold.price))
 
     @step
     def refund(self, payment: Payment) -> Result[None, RefundRefused]:
         if not self.refunds:
             return Failure(RefundRefused())
-        self.db.execute(
-            "UPDATE accounts SET balance = balance + ? WHERE customer = ?", (payment.amount, payment.customer)
-        )
+        self.once("UPDATE accounts SET balance = balance + ? WHERE customer = ?", payment.amount, payment.customer)
         return Success(None)
 
     @step
@@ -137,8 +137,17 @@ class Shop:
             raise ConnectionError("the courier's service is down")
         if self.courier == "busy":
             return Failure(NoCourier())
-        added = self.db.execute("INSERT INTO shipments VALUES (?, ?, ?)", (hold.item, hold.quantity, payment.customer))
-        return Success(Shipment(added.lastrowid or 0))
+        self.once("INSERT INTO shipments VALUES (?, ?, ?)", hold.item, hold.quantity, payment.customer)
+        return Success(Shipment(hold.item, payment.customer))
+
+    def applied(self) -> bool:
+        return bool(self.db.execute("SELECT 1 FROM applied WHERE key = ?", (step_info().key,)).fetchone())
+
+    def once(self, change: str, *values: object) -> None:
+        """Make a change at most once for the step's key, so that a retry or a later unwind cannot repeat it."""
+        with self.db:
+            if self.db.execute("INSERT OR IGNORE INTO applied VALUES (?)", (step_info().key,)).rowcount:
+                self.db.execute(change, values)
 
     def state(self) -> dict[str, dict[str, int]]:
         return {
@@ -148,7 +157,7 @@ class Shop:
 
 
 def open_database(path: Path | str) -> sqlite3.Connection:
-    db = sqlite3.connect(path, isolation_level=None)
+    db = sqlite3.connect(path)
     db.executescript(SCHEMA)
     return db
 

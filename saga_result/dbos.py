@@ -15,7 +15,6 @@ from saga_result._core.execute import execute
 from saga_result._core.turns import Strand
 from saga_result._engine.rounds import Rounds, aborted, deliver_picklable, record, refuse_cancel_option
 from saga_result._local.blocking import Blocking, drive
-from saga_result._local.threaded import Threaded
 from saga_result._options import Options
 from saga_result._saga import AnySaga, Saga, claim
 from saga_result._step import Reply
@@ -31,31 +30,23 @@ def run(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
 
     The workflow may return the `Result`: whoever holds its handle gets that, or the `RollbackError`.
     """
-    workflow_id, position = _locate(saga, options)
     if asyncio._get_running_loop() is not None:
+        claim(saga, "only a saga can be run")
         raise RuntimeError("dbos.run would block the event loop: in an async workflow, await dbos.run_async(saga)")
     blocking = Blocking()
-    runner = _Checkpoints(Context().run(DBOS.get_workflow_status, workflow_id), position, blocking)
     try:
-        return deliver_picklable(drive(runner.drive(execute(saga, runner, options))))
+        return deliver_picklable(drive(_execute(saga, options, blocking)))
     finally:
-        runner.threaded.close()
         if blocking.loop is not None:
             blocking.loop.close()
 
 
 async def run_async(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
     """`run`, inside an `async def` workflow. Cancelling its task undoes nothing, and the workflow can resume."""
-    workflow_id, position = _locate(saga, options)
-    status = await asyncio.create_task(DBOS.get_workflow_status_async(workflow_id), context=Context())
-    runner = _Checkpoints(status, position, None)
-    try:
-        return deliver_picklable(await runner.drive(execute(saga, runner, options)))
-    finally:
-        runner.threaded.close()
+    return deliver_picklable(await _execute(saga, options, None))
 
 
-def _locate(saga: AnySaga, options: Options) -> tuple[str, int]:
+async def _execute(saga: AnySaga, options: Options, blocking: Blocking | None) -> object:
     claim(saga, "only a saga can be run")
     refuse_cancel_option(options, "DBOS")
     workflow_id = DBOS.workflow_id
@@ -65,31 +56,54 @@ def _locate(saga: AnySaga, options: Options) -> tuple[str, int]:
             f"a saga run {where} would not be checkpointed: call this from a function under @DBOS.workflow(), "
             "or use saga_result.run to run it in memory"
         )
-    return workflow_id, DBOS.reserve_step().step_id
+    position = DBOS.reserve_step().step_id
+    runner = _Checkpoints(await _status(workflow_id), position, blocking)
+    try:
+        return await runner.drive(execute(saga, runner, options))
+    finally:
+        runner.threaded.close()
+
+
+async def _status(workflow_id: str) -> WorkflowStatus:
+    """Read it in an empty context, where DBOS does not spend a checkpoint on the read."""
+    if asyncio._get_running_loop() is None:
+        status = Context().run(DBOS.get_workflow_status, workflow_id)
+    else:
+        status = await asyncio.create_task(DBOS.get_workflow_status_async(workflow_id), context=Context())
+    if status is None:
+        raise RuntimeError(f"the workflow {workflow_id!r} has been deleted from the system database")
+    return status
 
 
 class _Checkpoints(Rounds):
-    def __init__(self, workflow: WorkflowStatus | None, position: int, blocking: Blocking | None) -> None:
-        """`workflow` is read in an empty context, where DBOS does not spend a checkpoint on the read."""
-        if workflow is None:
-            raise RuntimeError("this workflow has been deleted from the system database")
+    def __init__(self, workflow: WorkflowStatus, position: int, blocking: Blocking | None) -> None:
         # The time tells this workflow from a deleted one of the same id, whose keys a service may still remember.
         super().__init__(workflow.workflow_id, workflow.created_at, position)
+        self._workflow_id = workflow.workflow_id
         self._blocking = blocking
-        self.threaded = Threaded()
+        self._taken_over = False
 
     def suspends(self, exception: BaseException) -> bool:
-        return isinstance(exception, errors.DBOSWorkflowSuspendedError | errors.DBOSWorkflowConflictIDError)
+        return self._taken_over or isinstance(exception, errors.DBOSWorkflowSuspendedError)
 
     async def perform(self, parked: Sequence[Strand]) -> Sequence[Reply]:
         slots = [(strand, DBOS.reserve_step()) for strand in parked]
         blocking, (strand, slot) = self._blocking, slots[0]
         call: Call = strand.request
         if blocking is None:
-            return await self._at_once(slots)
-        if len(slots) > 1:
-            return blocking.on_loop(self._at_once(slots), call.fiber)
-        return [Reply(DONE, strand.context.copy().run(slot.run, _named(call), lambda: drive(record(call, blocking))))]
+            replies = await self._at_once(slots)
+        elif len(slots) > 1:
+            replies = blocking.on_loop(self._at_once(slots), call.fiber)
+        else:
+            try:
+                text = strand.context.copy().run(slot.run, _named(call), lambda: drive(record(call, blocking)))
+                replies = [Reply(DONE, text)]
+            except BaseException as exception:
+                replies = [aborted(call, exception)]
+        # DBOS says the same when the workflow was cancelled, and when another process is going on with it.
+        if any(isinstance(reply.payload, errors.DBOSWorkflowConflictIDError) for reply in replies):
+            self._taken_over = (await _status(self._workflow_id)).status != "CANCELLED"
+        return replies
 
     async def _at_once(self, slots: list[tuple[Strand, StepReservation]]) -> list[Reply]:
         async def checkpoint(call: Call, slot: StepReservation) -> Reply:

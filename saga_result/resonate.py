@@ -45,13 +45,16 @@ async def run_async(ctx: Context, saga: Saga[T, E], /, **options: Unpack[Options
     """Run a saga inside a Resonate function. Steps need no registration. A suspension undoes nothing."""
     if not isinstance(ctx, Context):
         raise TypeError(f"resonate.run_async takes the function's Context first, got a {type_name(ctx)}")
-    claim(saga, "only a saga can be run")
-    refuse_cancel_option(options, "Resonate")
     runner = _Children(ctx)
     try:
+        claim(saga, "only a saga can be run")
+        refuse_cancel_option(options, "Resonate")
         return deliver_picklable(await runner.drive(execute(saga, runner, options)))
     finally:
         runner.threaded.close()
+        if not runner.has_children:
+            # Resonate takes a function with no child for a step, and would retry its failure for hours.
+            await ctx.run(_nothing)
 
 
 def context() -> Context:
@@ -101,18 +104,20 @@ async def result_of(handle: ResonateHandle[Any], errors: Any, /) -> Result[Any, 
 
 
 class _Children(Rounds):
+    has_children = False
+
     def __init__(self, ctx: Context) -> None:
         info = ctx.info
         node = ctx.tree.get(info.id)
         # The deadline tells this function from an earlier one of the same id; the count, two sagas within it.
         super().__init__(info.id, info.timeout_at, len(node.children) if node else 0)
         self._ctx = ctx.options(timeout=_AS_LONG_AS_THE_ROOT, retry_policy=NoRetries())
-        self.threaded = Threaded()
 
     def suspends(self, exception: BaseException) -> bool:
         return isinstance(exception, Suspended | PlatformError | asyncio.CancelledError)
 
     async def perform(self, parked: Sequence[Strand]) -> Sequence[Reply]:
+        self.has_children = True
         children = [strand.context.run(self._ctx.run, _attempt, strand.request, self.threaded) for strand in parked]
         replies = []
         for strand, child in zip(parked, children, strict=True):
@@ -126,3 +131,7 @@ class _Children(Rounds):
 async def _attempt(ctx: Context, call: Call, local: Threaded) -> str:
     _child.set(ctx)
     return await record(call, local)
+
+
+def _nothing(ctx: Context) -> None:
+    pass

@@ -22,6 +22,7 @@ from saga_result._engine.defaults import apply_defaults
 from saga_result._engine.replies import replies_of
 from saga_result._errors import RollbackError
 from saga_result._local.host import Host
+from saga_result._local.threaded import Threaded
 from saga_result._options import Options
 from saga_result._step import Reply
 from saga_result._wire import make_picklable
@@ -39,6 +40,7 @@ class Rounds(Turns, Host):
 
     def __init__(self, *identity: object) -> None:
         self._id = sha256(json.dumps(identity).encode()).hexdigest()[:32]
+        self.threaded = Threaded()  # Runs the steps themselves. Close it when the run ends.
 
     async def attempt(self, call: Call) -> Reply:
         apply_defaults(call)

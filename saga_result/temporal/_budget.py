@@ -3,6 +3,9 @@
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
+from saga_result._core.bodies import Failing
+from saga_result._core.calls import Call
+
 EVENTS = 51_200  # The server's defaults. Past either, it terminates the workflow and nothing is undone.
 BYTES = 50 * 2**20
 
@@ -21,11 +24,11 @@ class Budget:
         self._events = events
         self._length = 0
         self._unrecorded = 0  # Steps started in this workflow task, which the history's length does not count yet.
-        self._clean_up: int | None = None
+        self._clean_up = _CLEAN_UP
 
-    def admit(self, name: str, undos: int, in_flight: int) -> None:
+    def admit(self, call: Call, in_flight: int) -> None:
         """Count one more forward step, or raise."""
-        info = workflow.info()
+        name, undos, info = call.step.name, call.fiber.run.owed, workflow.info()
         length = info.get_current_history_length()
         if length != self._length:
             self._length, self._unrecorded = length, 0
@@ -36,10 +39,9 @@ class Budget:
         size = info.get_current_history_size() * (2 if undos else 1) + _SPARE_BYTES
         if events <= self._events and size <= BYTES:
             return
-        if self._clean_up:
+        if self._clean_up and any(type(frame) is Failing for frame in call.fiber.frames):
             self._clean_up -= 1
             return
-        self._clean_up = _CLEAN_UP if self._clean_up is None else 0
         limit = f"{self._events} events" if events > self._events else f"{BYTES // 2**20} MiB"
         raise HistoryLimitError(
             f"the step {name!r} was not started: the history limit of {limit} would leave no room for {undos} undos. "

@@ -116,7 +116,7 @@ class _Activities(Tasks):
             return Reply(UNSENT, fiber.cancel)
         try:
             if not fiber.undoing:
-                self._budget.admit(step.name, fiber.run.owed, len(self._in_flight))
+                self._budget.admit(call, len(self._in_flight))
             in_workflow = step.engine is IN_WORKFLOW
             handle = asyncio.ensure_future(Threaded().attempt(call)) if in_workflow else self._schedule(call)
         except HistoryLimitError as error:

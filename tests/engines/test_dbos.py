@@ -1,0 +1,257 @@
+import asyncio
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from contextvars import Context
+from decimal import Decimal
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from dbos import DBOS, SetWorkflowID, error
+from returns.result import Failure, Result, Success
+
+from saga_result import Retry, dbos, parallel, saga, step, with_compensation
+from saga_result._engine import defaults
+from tests.conformance.runners import ONCE, launched
+from tests.conformance.world import No, do, gate, give, in_turn, overdraw, undo, undoable, world
+from tests.engines.payout import BALANCES, Payouts
+
+ROOT = Path(__file__).parents[2]
+ENV = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "examples")])}
+
+
+@pytest.fixture(scope="module")
+def _engine(tmp_path_factory):
+    made = SimpleNamespace(url=f"sqlite:///{tmp_path_factory.mktemp('dbos')}/dbos.sqlite")
+
+    def register():
+        @DBOS.workflow(name="sync")
+        def sync():
+            return made.body()
+
+        @DBOS.workflow(name="async")
+        async def asynchronous():
+            return await made.body()
+
+        made.sync, made.asynchronous = sync, asynchronous
+
+    with launched(made.url, register):
+        yield made
+
+
+@pytest.fixture
+def engine(_engine):
+    world.reset()
+    return _engine
+
+
+def in_workflow(engine, body, workflow_id=None):
+    engine.body = body
+    with SetWorkflowID(workflow_id or os.urandom(8).hex()):
+        return engine.sync()
+
+
+def test_what_would_not_be_durable_is_refused_before_anything_runs(engine):
+    with pytest.raises(RuntimeError, match="outside a workflow"):
+        dbos.run(do("a"))
+    with pytest.raises(RuntimeError, match="outside a workflow"):
+        asyncio.run(dbos.run_async(do("a")))
+    with pytest.raises(RuntimeError, match="inside a step"):
+        in_workflow(engine, lambda: DBOS.run_step({"name": "outer"}, lambda: dbos.run(do("a"))))
+    with pytest.raises(RuntimeError, match="outside a workflow"), ThreadPoolExecutor() as threads:
+        in_workflow(engine, lambda: threads.submit(dbos.run, do("a")).result())
+    with pytest.raises(ValueError, match="DBOS runs no step after a workflow is cancelled"):
+        in_workflow(engine, lambda: dbos.run(do("a"), compensate_on_cancel=True))
+    assert world.effects == []
+
+
+def test_each_attempt_is_a_checkpoint_with_the_steps_name_and_key(engine):
+    steps = in_turn(undoable("a", "raise", "ok"), do("b", "refuse"))
+    in_workflow(engine, lambda: dbos.run(steps, retry=Retry(on=OSError, initial=0)), "named")
+    (a, _), (b,), (undo_a,) = world.keys("a"), world.keys("b"), world.keys("undo a")
+    stored = [each["function_name"] for each in DBOS.list_workflow_steps("named")]
+    assert stored == [f"do {a}", f"do {a}", f"do {b}", f"undo {undo_a}"]
+
+
+def test_steps_and_undos_get_the_engines_default_retries(engine, monkeypatch):
+    for name in ("STEP_RETRY", "UNDO_RETRY"):
+        monkeypatch.setitem(vars(getattr(defaults, name)), "initial", 0.0)
+    steps = in_turn(undoable("a", undo_script=("bug",)), do("b", "bug").catch(KeyError, str))
+    with pytest.raises(Exception, match="rollback after str is incomplete"):
+        in_workflow(engine, lambda: dbos.run(steps))
+    assert (len(world.calls["b"]), len(world.calls["undo a"])) == (5, 20)
+
+
+def test_a_steps_traceback_is_kept(engine):
+    with pytest.raises(KeyError) as raised:
+        in_workflow(engine, lambda: dbos.run(do("a", "bug"), retry=ONCE))
+    assert "in _act" in str(raised.value.__cause__)
+
+
+def test_keys_differ_when_a_deleted_workflows_id_is_used_again(engine):
+    for _ in range(2):
+        in_workflow(engine, lambda: dbos.run(do("a")), "again")
+        DBOS.delete_workflow("again")
+        time.sleep(1)  # An older SQLite keeps the time that a workflow was made in whole seconds.
+    assert len(set(world.keys("a"))) == 2
+
+
+def test_a_step_needs_no_annotations(engine):
+    assert in_workflow(engine, lambda: dbos.run(step(lambda: Failure(No("a")))())) == Failure(No("a"))
+
+
+def test_an_answer_that_cannot_be_stored_leaves_the_step_in_doubt_and_is_not_repeated(engine, caplog):
+    with pytest.raises(TypeError, match="the step 'give' ran, but its answer was not stored: a lock"):
+        in_workflow(engine, lambda: dbos.run(give(threading.Lock())))
+    assert len(world.effects) == 1
+    assert "in doubt: give" in caplog.text
+
+
+READER = """
+import sys
+from dbos import DBOSClient
+from saga_result import RollbackError
+import tests.conformance.world
+
+client = DBOSClient(system_database_url=sys.argv[1])
+print(client.retrieve_workflow("refused").get_result())
+print(repr(client.retrieve_workflow("overdrawn").get_result().failure().short_by))
+try:
+    client.retrieve_workflow("crashed").get_result()
+except ConnectionError as error:
+    print(error.status)
+try:
+    client.retrieve_workflow("stuck").get_result()
+except RollbackError as error:
+    print(error.cause, error.failures[0].step, error.failures[0].error.status, error.pending)
+client.destroy()
+"""
+
+
+def test_every_ending_reaches_a_handle_in_another_process(engine):
+    in_workflow(engine, lambda: dbos.run(do("a", "refuse")), "refused")
+    in_workflow(engine, lambda: dbos.run(overdraw(Decimal("2.5"))), "overdrawn")
+    for name, steps in [
+        ("crashed", do("b", "raise")),
+        ("stuck", in_turn(undoable("c", undo_script=("raise",)), do("d", "refuse"))),
+    ]:
+        with pytest.raises(Exception, match=r"answered 503|is incomplete"):
+            in_workflow(engine, lambda steps=steps: dbos.run(steps, retry=ONCE), name)
+    read = subprocess.run([sys.executable, "-c", READER, engine.url], env=ENV, capture_output=True, text=True)
+    assert read.stdout.splitlines() == [
+        "<Failure: No(why='a')>",
+        "Decimal('2.5')",
+        "503",
+        "No(why='d') undo 503 <UndoStack: undo>",
+    ], read.stderr
+
+
+@pytest.mark.parametrize("waiting", ["async def", "def"])
+def test_cancelling_the_callers_task_and_resuming_gives_the_right_answer(engine, waiting):
+    @step
+    async def wait_async() -> Result[str, No]:
+        gate("started").set()
+        while not gate("go").is_set():
+            await asyncio.sleep(0.01)
+        return Success("b")
+
+    @step
+    def wait_sync() -> Result[str, No]:
+        gate("started").set()
+        assert gate("go").wait(30)
+        world.effects.append("b")
+        return Success("b")
+
+    @saga
+    def body():
+        a = yield from undoable("a")
+        try:
+            b, c = yield from parallel(
+                with_compensation((wait_sync if waiting == "def" else wait_async)(), undo), do("c")
+            )
+        finally:
+            yield from do("clean up")
+        return a + b + c + (yield from do("d"))
+
+    async def main():
+        engine.body = lambda: dbos.run_async(body())
+        with SetWorkflowID(waiting):
+            task = asyncio.create_task(engine.asynchronous())
+        await asyncio.to_thread(gate("started").wait)
+        task.cancel()
+        asyncio.get_running_loop().call_later(0.2, gate("go").set)
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert "clean up" not in world.effects
+        gate("go").set()
+        handle = await DBOS.resume_workflow_async(waiting, queue_name="quick")
+        return await handle.get_result(polling_interval_sec=0.02)
+
+    assert asyncio.run(main()) == Success("abcd")
+    assert [effect for effect in world.effects if effect != "c"] == ["a", *["b"] * (waiting == "def"), "clean up", "d"]
+
+
+def test_a_cancelled_workflow_undoes_nothing_and_says_what_stands(engine, caplog):
+    cancel = step(lambda: Context().run(DBOS.cancel_workflow, "cancelled"), name="cancel")
+    with pytest.raises(error.DBOSAwaitedWorkflowCancelledError):
+        in_workflow(
+            engine, lambda: dbos.run(in_turn(undoable("a"), cancel(), do("b")), compensate_on=(Exception,)), "cancelled"
+        )
+    assert world.effects == ["a"]
+    assert "not undone: do (undo: undo)" in caplog.text
+
+
+def test_checkpoints_of_another_saga_are_an_error_and_undo_nothing(engine):
+    with pytest.raises(error.DBOSAwaitedWorkflowCancelledError):
+        cancel = step(lambda: Context().run(DBOS.cancel_workflow, "changed"), name="cancel")
+        in_workflow(engine, lambda: dbos.run(in_turn(undoable("a"), do("b"), cancel(), do("c"))), "changed")
+    engine.body = lambda: dbos.run(in_turn(undoable("a"), give(Decimal(1))), compensate_on=(Exception,))
+    with pytest.raises(error.DBOSUnexpectedStepError):
+        DBOS.resume_workflow("changed", queue_name="quick").get_result(polling_interval_sec=0.02)
+    assert world.effects == ["a", "b"]
+
+
+def worker(folder, *arguments):
+    command = [sys.executable, "-m", "tests.engines.dbos_worker", str(folder), *arguments]
+    return subprocess.run(command, env=ENV, capture_output=True, text=True, timeout=120)
+
+
+FORWARD = ["3b1-1", "3b1-2", "3b2-1", "3b2-2", "4", "5"]
+UNDOS = ["u1-1", "3b2-u2-1", "3b2-u1-1", "3b1-u2-1", "3b1-u1-1"]
+ENDINGS = {
+    "payee": ("<Success: Entry(account='payee', cents=72)>", {"left": 70, "right": 50, "fees": 8, "payee": 72}),
+    "closed": ("<Failure: AccountClosed(account='closed')>", BALANCES),
+}
+
+
+@pytest.mark.parametrize("position", FORWARD + UNDOS)
+def test_kill_9_before_and_after_each_effect_ends_right(tmp_path, position):
+    def trial(payee, moment):
+        folder = tmp_path / f"{payee}-{moment}"
+        folder.mkdir()
+        bank = Payouts(folder / "bank.db").open(BALANCES)
+        assert worker(folder, payee, f"{moment} {position}").returncode == -signal.SIGKILL
+        assert (worker(folder).stdout.strip(), bank.balances()) == ENDINGS[payee]
+
+    payees = ["closed", "payee"] if position in ("3b1-2", "5") else ["closed"]
+    with ThreadPoolExecutor(2) as threads:
+        for done in [threads.submit(trial, payee, moment) for payee in payees for moment in ("before", "after")]:
+            done.result()
+
+
+def test_checkpoints_stored_in_mid_rollback_recover(tmp_path):
+    shutil.copytree(Path(__file__).with_name("fixtures") / "dbos-v1", tmp_path, dirs_exist_ok=True)
+    bank = Payouts(tmp_path / "bank.db")
+    # The worker died after refunding "right", and before it could record that.
+    assert bank.balances() == {"left": 70, "right": 100, "fees": 3, "payee": 0}
+    assert (worker(tmp_path).stdout.strip(), bank.balances()) == ENDINGS["closed"]
+    with closing(sqlite3.connect(bank.path)) as db:
+        assert db.execute("SELECT count(*) FROM postings").fetchone() == (9,)
