@@ -1,0 +1,112 @@
+"""`check_saga` and `check_saga_async`."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import TypedDict, Unpack
+
+from saga_result import _checks
+from saga_result._local.blocking import drive
+from saga_result._saga import described
+from saga_result.testing._drops import hearing_drops
+from saga_result.testing._menu import ByStep, Menu
+from saga_result.testing._plans import Fault, FaultPlan, checked_kinds, parse_plan
+from saga_result.testing._report import Report
+from saga_result.testing._scenario import Setup
+from saga_result.testing._search import Search
+from saga_result.testing._trials import Lab
+from saga_result.testing._waiting import Waiter
+from saga_result.testing._wording import failure
+
+
+class CheckOptions(TypedDict, total=False):
+    """The keyword arguments of `check_saga` and `check_saga_async`.
+
+    - `faults`: the kinds of `Fault` to try. All by default.
+    - `failures`: for a step or its name, the errors to refuse with, in place of those that it declares.
+    - `orders`: the most orders of branches to try for one fault, 24 by default. `seed` picks the sample.
+    - `patience`: the seconds that one step may take before the check gives up, 10 by default. None is for ever.
+    - `replay`: run only the trial that a report's Replay line names.
+    - `plan`: run only one trial, with the faults of a `FaultPlan`.
+    """
+
+    faults: Iterable[Fault]
+    failures: ByStep[Iterable[object]]
+    orders: int
+    seed: int
+    patience: float | timedelta | None
+    replay: str
+    plan: FaultPlan
+
+
+def check_saga(setup: Setup, /, **options: Unpack[CheckOptions]) -> Report:
+    """Run a saga once for each fault at each step and undo, and raise `SagaCheckError` if the world is left wrong.
+
+    `setup` gives a `Scenario` in a fresh world, and is called at least once for each trial. It may be `async def`, and
+    it may yield the scenario and then clean up. Steps run one at a time, `def` steps on this thread and `async def`
+    steps on one private event loop. Retries do not wait.
+
+    >>> from saga_result import plain_step, with_compensation
+    >>> from saga_result.testing import Scenario
+    >>> def setup():
+    ...     seats, tickets = set(), set()
+    ...     hold = with_compensation(plain_step(seats.add)("4A"), lambda _: plain_step(seats.discard)("4A"))
+    ...     return Scenario(hold.bind(lambda _: plain_step(tickets.add)("4A")), snapshot=lambda: (seats, tickets))
+    >>> check_saga(setup).undos
+    ('set.discard',)
+    """
+    __tracebackhide__ = True
+    return _passed(drive(_check(setup, options, private_loop=True)))
+
+
+async def check_saga_async(setup: Setup, /, **options: Unpack[CheckOptions]) -> Report:
+    """`check_saga` on the running asyncio loop, for a world that is bound to it. `def` steps run on its thread too.
+
+    >>> import asyncio
+    >>> from saga_result import plain_step
+    >>> from saga_result.testing import Scenario
+    >>> asyncio.run(check_saga_async(lambda: Scenario(plain_step(asyncio.sleep)(0), snapshot=dict))).steps
+    ('sleep',)
+    """
+    __tracebackhide__ = True
+    return _passed(await _check(setup, options, private_loop=False))
+
+
+def _passed(outcome: Report | AssertionError) -> Report:
+    __tracebackhide__ = True  # So that pytest shows the report, and not the checker's source.
+    if isinstance(outcome, AssertionError):
+        raise outcome
+    return outcome
+
+
+async def _check(setup: Setup, options: CheckOptions, *, private_loop: bool) -> Report | AssertionError:
+    if not callable(setup):
+        raise TypeError(f"check_saga needs a function that builds a fresh Scenario each time, got {described(setup)}")
+    for name in options:
+        if name not in CheckOptions.__annotations__:
+            known = ", ".join(CheckOptions.__annotations__)
+            raise TypeError(f"unknown option {name!r}: check_saga takes {known}; a run's options go to the Scenario")
+    if "plan" in options and "replay" in options:
+        raise TypeError("check_saga takes plan or replay, not both")
+    if not isinstance(plan := options.get("plan", FaultPlan()), FaultPlan):
+        raise TypeError(f"plan must be a FaultPlan, as fault_plans() draws them, got {described(plan)}")
+    if not isinstance(seed := options.get("seed", 0), int):
+        raise TypeError(f"seed must be a whole number, got {described(seed)}")
+    only = parse_plan(options["replay"]) if "replay" in options else options.get("plan")
+    patience = options.get("patience", 10)
+    waiter = Waiter(
+        None if patience is None else _checks.seconds("patience", patience, zero=False), private_loop=private_loop
+    )
+    menu = Menu(options.get("failures", {}))
+    kinds, orders = checked_kinds(options.get("faults", Fault)), _checks.count("orders", options.get("orders", 24))
+    lab = Lab(setup, menu, waiter)
+    search = Search(lab, kinds, orders, seed)
+    with hearing_drops(lab.hear), waiter.open():
+        await search.run(only)
+
+    tally = search.tally
+    if not tally.problems:
+        return tally.report(menu.given, whole=only is None)
+    name = getattr(setup, "__name__", "")
+    call = f"{name if name.isidentifier() else 'setup'}, {{}}{', failures=...' if menu.given else ''}"
+    call = f"check_saga({call})" if private_loop else f"await check_saga_async({call})"
+    return failure(tally.name, tally.problems, tally.trials, call)
