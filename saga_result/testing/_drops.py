@@ -42,8 +42,8 @@ def hearing_drops(tell: Callable[[Drop], object]) -> Iterator[None]:
         try:
             yield
         finally:
-            if heard:  # There may be more, which would otherwise warn in some later test.
-                gc.collect()
+            # What the trials left would warn in some later test. A full collection is slow, so it needs a reason.
+            gc.collect(2 if heard else 1)
             gc.callbacks.remove(on_collection)
 
 

@@ -113,12 +113,15 @@ class Judge:
                 plan = plan.plus(strike._replace(kind=Fault.CRASH))
         if not (found := differences((await self._ending(plan))[1], trial.final)):
             return None
+        by_hand = [each.name for each in repeats if each in trial.doubts]
         trial = await self._closer(trial)
-        blame = _blame.repeated(trial, trial.deliveries, ()) or _blame.not_idempotent(repeats[0].name)
-        if not any(each.site.position == repeats[0].site.position for each in trial.deliveries if each.done):
+        blame = _blame.repeated(trial, trial.deliveries, ())
+        if blame is None and by_hand:
             advice = "Use Retry, which keeps the key, or give it with_precompensation."
-            blame = Blame(repeats[0].name, "is called again under a new key, and takes effect twice", advice)
-        return Problem(blame, trial, found, "against a single delivery")
+            blame = Blame(by_hand[0], "is called again under a new key, and takes effect twice", advice)
+        if blame is None and trial.choices:
+            return None  # The effect only came sooner, ahead of another branch's.
+        return Problem(blame or _blame.not_idempotent(repeats[0].name), trial, found, "against a single delivery")
 
     async def _is_repeated(self, trial: Trial, struck: Delivery) -> bool:
         if struck.strike is None or struck.strike.kind is not Fault.LOST_REPLY or struck.site.undo:

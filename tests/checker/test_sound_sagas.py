@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from itertools import count
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from returns.result import Failure, Result, Success
 
@@ -169,6 +169,17 @@ class LoopThatSkipsWhatRaises(Shop):
                 pass
 
 
+class LockReleasedInAFinally(Shop):
+    @saga
+    def main(self):
+        lock = yield from with_compensation(self.invoice(0), self.void)
+        try:
+            yield from self.payment()
+            yield from with_compensation(self.reserve("kettle", 2), self.release)
+        finally:
+            yield from self.void(lock)
+
+
 class GetOrCreate(Shop):
     def main(self):
         return self.invoice(1).lash(lambda _: plain_step(lambda: self.invoices["existing"], name="get")())
@@ -233,6 +244,7 @@ PROGRAMS = st.recursive(st.tuples(st.sampled_from(["put", "put", "retried", "ref
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(PROGRAMS, st.booleans(), st.booleans())
+@example(("beside", ("put",), ("retried",)), False, False)
 def test_any_nest_of_sound_steps_passes(program, parallel_undo, on_exceptions):
     def setup():
         rows, log, counts = {}, defaultdict(list), Counter()
