@@ -22,6 +22,7 @@ from saga_result._core.scopes import (
     Precompensating,
     Scope,
     bad_undo,
+    cleaning_up,
     defer_cancel,
     owe,
 )
@@ -106,7 +107,7 @@ async def interpret(node: Any, fiber: Fiber) -> Any:
                         elif (reply := step.returned(answer)).verdict is PENDING:
                             outcome = await perform(Call(node, place), reply)
                             if fiber.cancel is not None:
-                                defer_cancel(fiber)
+                                defer_cancel(fiber, outcome)
                         else:
                             outcome = conclude(place, reply)
                     if compensation is not None and type(outcome) is not Fault:
@@ -197,8 +198,8 @@ async def interpret(node: Any, fiber: Fiber) -> Any:
 
 async def _effect(node: Any, fiber: Fiber) -> Any:
     """Run a step, a group or an unwind through the runner."""
-    if (fiber.cancel is not None or fiber.run.abort) and (stop := fiber.stopped()):
-        return stop
+    if fiber.cancel is not None or fiber.run.abort:
+        return await _clean_up(node, fiber) if not fiber.run.abort and cleaning_up(fiber) else fiber.stopped()
     if type(node) is Unwind:
         return await _unwind_pending(node.payload, fiber)
     if type(node) is Fork:
@@ -208,8 +209,17 @@ async def _effect(node: Any, fiber: Fiber) -> Any:
         work = perform(Call(node, (fiber, fiber.steps, node.step)))
     outcome = await (fiber.runner.protect(work, fiber) if fiber.cancelled else work)
     if fiber.cancel is not None:
-        defer_cancel(fiber)
+        defer_cancel(fiber, outcome)
     return outcome
+
+
+async def _clean_up(node: Any, fiber: Fiber) -> Any:
+    """Run an effect as if the cancellation had been raised, and then let that go on waiting."""
+    cancel, fiber.cancel, fiber.cancelled = fiber.cancel, None, True
+    try:
+        return await _effect(node, fiber)
+    finally:
+        fiber.cancel, fiber.cancelled = cancel, False
 
 
 async def _recover(scope: Scope, refusal: Fault, fiber: Fiber) -> Any:

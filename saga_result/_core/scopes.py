@@ -3,10 +3,12 @@
 A `Scope` gives its saga an empty stack, so that "what it pushed" is simply the stack when it ends.
 """
 
+from itertools import takewhile
 from typing import Any
 
 from saga_result._core.faults import CANCEL, REFUSAL, Fault
 from saga_result._core.fiber import Fiber
+from saga_result._core.inflight import in_finally
 from saga_result._saga import Chain, Saga, Term, name_of, not_a_saga, succeed
 from saga_result._stack import entries, splice
 
@@ -113,19 +115,28 @@ def owe(fiber: Fiber, node: Chain, action: object, value: object) -> None:
     fiber.push(undo, action)
 
 
-def defer_cancel(fiber: Fiber) -> None:
+def defer_cancel(fiber: Fiber, outcome: Any) -> None:
     """Choose where to raise a cancellation that arrived during a step which was waited for.
 
     It is raised at that step's own `yield from`, so that the body's `finally` runs as usual. But the value first
     passes through every `with_compensation` and `commit` that it completes, or a landed step would lose its undo.
-    No further step starts meanwhile.
+    No further step starts meanwhile, but for those in a `finally` that the value passes through.
     """
+    if type(outcome) is Fault:
+        fiber.frames.append(Checkpoint())
+        return
     above = fiber
     while above.parent is not None and above.undoing is above.parent.undoing:
         above = above.parent
         if _outermost_scope(above) < len(above.frames):
             return  # That lane has the same cancellation, and will raise it.
     fiber.frames.insert(_outermost_scope(fiber), Checkpoint())
+
+
+def cleaning_up(fiber: Fiber) -> bool:
+    """Whether a value that a cancellation is waiting for has got as far as a `finally`."""
+    passing = takewhile(lambda frame: type(frame) is not Checkpoint, reversed(fiber.frames))
+    return any(map(in_finally, passing))
 
 
 def _outermost_scope(fiber: Fiber) -> int:
