@@ -42,4 +42,8 @@ class RollbackError(Exception):
 def _shown(failure: UndoFailure) -> BaseException:
     if isinstance(failure.error, BaseException):
         return failure.error
-    return UndoRefused(f"{failure.step!r} returned Failure({failure.error!r})")
+    try:
+        error = repr(failure.error)
+    except Exception:  # As a detached ORM object's can. It must not cost the caller the pending undos.
+        error = f"<{type_name(failure.error)}>"
+    return UndoRefused(f"{failure.step!r} returned Failure({error})")

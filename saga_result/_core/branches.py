@@ -63,11 +63,11 @@ async def fork(plan: Plan, fiber: Fiber, interpret: Interpret) -> Any:
         faults.append(fiber.fault(exception))
 
     for index, child in enumerate(children):
-        _join(fiber, child)
         if outcomes[index] is _SKIPPED:
             emit(index, State.SKIPPED)
         elif type(outcomes[index]) is Fault:
             faults.append(outcomes[index])
+        _join(fiber, child)
     if not faults and not any(outcome is _SKIPPED for outcome in outcomes):
         return tuple(outcomes) if plan.gives is None else outcomes[plan.gives]
     if stop := fiber.stopped():

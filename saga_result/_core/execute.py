@@ -40,15 +40,18 @@ async def execute(saga: AnySaga, runner: Runner, options: Options) -> Any:
     """Run a saga, and give its outcome for `deliver`."""
     fiber = _begin(saga, runner, options)
     run = fiber.run
-    outcome = fiber.checkpoint(await interpret(saga, fiber))
     cause, unwound = None, False
-    if type(outcome) is not Fault:
-        fiber.stack = None
-    else:
-        cause = outcome.error.cause if outcome.kind is ROLLBACK else outcome.error
-        unwound = outcome.unwinds(run.policy)
-        if unwound and fiber.stack:
-            outcome = fiber.checkpoint(await unwind(fiber, cause, interpret) or outcome)
+    try:
+        outcome = fiber.checkpoint(await interpret(saga, fiber))
+        if type(outcome) is not Fault:
+            fiber.stack = None
+        else:
+            cause = outcome.error.cause if outcome.kind is ROLLBACK else outcome.error
+            unwound = outcome.unwinds(run.policy)
+            if unwound and fiber.stack:
+                outcome = fiber.checkpoint(await unwind(fiber, cause, interpret) or outcome)
+    except GeneratorExit as closed:  # Closing a coroutine raises at every `await`, whatever the inner one returned.
+        outcome = fiber.abort(closed)
     if run.audit and not run.abort and (problem := run.audit()):
         if type(outcome) is Fault and outcome.kind is not REFUSAL:
             problem.__context__ = outcome.error

@@ -58,7 +58,9 @@ class Run:
     def tell(self, observer: Callable[[Any], object], news: object) -> None:
         try:
             observer(news)
-        except Exception as error:
+        except (KeyboardInterrupt, SystemExit):  # A signal's doing, and not the observer's.
+            raise
+        except BaseException as error:
             self.log(WARNING, f"an observer raised {type_name(error)}, which was ignored")
 
     def settle(self, faults: Sequence[Fault]) -> Fault:
@@ -152,7 +154,16 @@ class Fiber:
             replaying = run.runner.replaying()
             for observer in run.observers:
                 if not replaying or isinstance(observer, Watcher):
-                    run.tell(observer, event)
+                    try:
+                        run.tell(observer, event)
+                    except BaseException as signal:  # Raised from here, it would lose the step that is being told of.
+                        self._outside_undos().interrupt(signal)
+
+    def _outside_undos(self) -> Fiber:
+        fiber = self
+        while fiber.undoing and fiber.parent:
+            fiber = fiber.parent
+        return fiber
 
     def push(self, undo: AnySaga, action: object, settles: tuple[str, ...] = ()) -> None:
         self.pushes += 1
