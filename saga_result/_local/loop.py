@@ -4,13 +4,15 @@ import asyncio
 import signal
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from saga_result._core.faults import Kind
 from saga_result._local.threaded import Threaded
 
 T = TypeVar("T")
+
+_SIGNAL_POLL = 0.1  # Seconds. A signal that lands just before a wait on a lock does not end that wait.
 
 
 class PrivateLoop:
@@ -50,6 +52,8 @@ class PrivateLoop:
                         loop.run_forever()
                     else:
                         turning = turning or self._thread.submit(loop.run_forever)
+                        while not wait([turning], _SIGNAL_POLL).done:
+                            pass
                         turning.result()
                 except (KeyboardInterrupt, SystemExit) as exception:
                     interrupt(exception)

@@ -22,6 +22,9 @@ class Tasks(Host):
         """How many more branches to start before the loop has turned."""
         raise NotImplementedError
 
+    def when_room(self, wake: Callable[[], None]) -> None:
+        """Call `wake` if `room` grows for any reason but the end of a branch."""
+
     async def confirm_cancel(self) -> None:
         """Raise if the `CancelledError` just caught was the engine's doing, and no real cancellation."""
 
@@ -80,4 +83,6 @@ class Tasks(Host):
                     loop.call_soon(wake)
             if not tasks:
                 return
+            if group.can_start():
+                self.when_room(wake)
             await self.outwait(changed, fiber, cancel)

@@ -1,6 +1,7 @@
 """The runner behind `run_async`: `async def` steps on the loop, and `def` steps on threads."""
 
 import asyncio
+from collections.abc import Callable
 
 from saga_result._core.calls import PENDING, RAISED, TIMED_OUT, Call
 from saga_result._core.fiber import Fiber
@@ -59,6 +60,10 @@ class Threaded(Tasks):
         # A branch that would only queue for a thread has not started, so a failure can still keep it from starting.
         free = self.threads.size - self.threads.busy if self.threads else 0
         return max(free, 0 if running else 1)
+
+    def when_room(self, wake: Callable[[], None]) -> None:
+        if self.threads is not None:
+            self.threads.waiting[wake] = None
 
     def close(self) -> None:
         if self.threads is not None:

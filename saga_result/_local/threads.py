@@ -20,6 +20,7 @@ class Threads:
     def __init__(self, size: int, loop: asyncio.AbstractEventLoop | None = None) -> None:
         self.size = size
         self.busy = 0
+        self.waiting: dict[Callable[[], None], None] = {}  # Each is called once, when a thread is next free.
         self._users = 1
         self._loop = loop
         self._pool: ThreadPoolExecutor | None = None
@@ -42,6 +43,8 @@ class Threads:
 
     def _finished(self, _: object) -> None:
         self.busy -= 1
+        while self.waiting and self.busy < self.size:
+            self.waiting.popitem()[0]()
 
     def release(self) -> None:
         self._users -= 1
