@@ -14,6 +14,7 @@ from saga_result._saga import (
     claim,
     described,
     leaf,
+    not_a_saga,
     succeed,
 )
 
@@ -30,10 +31,9 @@ def with_compensation(action: Saga[T, E], undo: Callable[[T], Saga[object, objec
     release seat 4A
     <Failure: declined>
     """
-    try:
-        action._used = True
-    except AttributeError:
-        claim(action, "with_compensation's action must be a saga")
+    if not isinstance(action, Saga):
+        raise not_a_saga("with_compensation's action must be a saga", action)
+    action._used = True
     if not callable(undo):
         raise TypeError(
             f"with_compensation's undo must be a function from the action's value to a saga, got {described(undo)}: "

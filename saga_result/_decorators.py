@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from functools import partial, update_wrapper
-from typing import TYPE_CHECKING, Any, Never, ParamSpec, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Never, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from returns.result import Result
 
@@ -20,6 +20,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 E = TypeVar("E")
 X = TypeVar("X", bound=Exception)
+Y = TypeVar("Y", bound=Exception)
+Z = TypeVar("Z", bound=Exception)
 X_co = TypeVar("X_co", covariant=True)
 
 
@@ -46,48 +48,30 @@ class PlainStepDecorator(Protocol[X_co]):
 Time = float | timedelta | None
 
 
+class StepOptions(TypedDict, total=False):
+    name: str | None
+    retry: Retry | None
+    timeout: Time
+
+
+@overload
+def step(function: Callable[P, Result[T, E]], /, **options: Unpack[StepOptions]) -> Callable[P, Saga[T, E]]: ...
+@overload
+def step(function: Callable[P, "IOResult[T, E]"], /, **options: Unpack[StepOptions]) -> Callable[P, Saga[T, E]]: ...
 @overload
 def step(
-    function: Callable[P, Result[T, E]], /, *, name: str | None = None, retry: Retry | None = None, timeout: Time = None
+    function: Callable[P, Awaitable[Result[T, E]]], /, **options: Unpack[StepOptions]
 ) -> Callable[P, Saga[T, E]]: ...
 @overload
 def step(
-    function: Callable[P, "IOResult[T, E]"],
-    /,
-    *,
-    name: str | None = None,
-    retry: Retry | None = None,
-    timeout: Time = None,
+    function: Callable[P, Awaitable["IOResult[T, E]"]], /, **options: Unpack[StepOptions]
 ) -> Callable[P, Saga[T, E]]: ...
 @overload
 def step(
-    function: Callable[P, Awaitable[Result[T, E]]],
-    /,
-    *,
-    name: str | None = None,
-    retry: Retry | None = None,
-    timeout: Time = None,
-) -> Callable[P, Saga[T, E]]: ...
-@overload
-def step(
-    function: Callable[P, Awaitable["IOResult[T, E]"]],
-    /,
-    *,
-    name: str | None = None,
-    retry: Retry | None = None,
-    timeout: Time = None,
-) -> Callable[P, Saga[T, E]]: ...
-@overload
-def step(
-    function: Callable[P, Awaitable[None] | None],
-    /,
-    *,
-    name: str | None = None,
-    retry: Retry | None = None,
-    timeout: Time = None,
+    function: Callable[P, Awaitable[None] | None], /, **options: Unpack[StepOptions]
 ) -> Callable[P, Saga[None, Never]]: ...
 @overload
-def step(*, name: str | None = None, retry: Retry | None = None, timeout: Time = None) -> StepDecorator: ...
+def step(**options: Unpack[StepOptions]) -> StepDecorator: ...
 def step(function: Any = None, /, *, name: str | None = None, retry: Retry | None = None, timeout: Time = None) -> Any:
     """Make a callable return a `Saga` of one effect.
 
@@ -106,42 +90,47 @@ def step(function: Any = None, /, *, name: str | None = None, retry: Retry | Non
     return _decorator(function, name, retry, timeout, None)
 
 
+# Short tuples are spelled out, because from `tuple[type[X], ...]` mypy infers their base class and not their union.
 @overload
 def plain_step(
-    function: Callable[P, Awaitable[T]], /, *, name: str | None = None, retry: Retry | None = None, timeout: Time = None
+    function: Callable[P, Awaitable[T]], /, **options: Unpack[StepOptions]
 ) -> Callable[P, Saga[T, Never]]: ...
 @overload
-def plain_step(
-    function: Callable[P, T], /, *, name: str | None = None, retry: Retry | None = None, timeout: Time = None
-) -> Callable[P, Saga[T, Never]]: ...
+def plain_step(function: Callable[P, T], /, **options: Unpack[StepOptions]) -> Callable[P, Saga[T, Never]]: ...
+@overload
+def plain_step(**options: Unpack[StepOptions]) -> PlainStepDecorator[Never]: ...
 @overload
 def plain_step(
-    function: Callable[P, Awaitable[T]],
-    /,
-    *,
-    fails: type[X] | tuple[type[X], ...],
-    name: str | None = None,
-    retry: Retry | None = None,
-    timeout: Time = None,
+    function: Callable[P, Awaitable[T]], /, *, fails: tuple[type[X], type[Y]], **options: Unpack[StepOptions]
+) -> Callable[P, Saga[T, X | Y]]: ...
+@overload
+def plain_step(
+    function: Callable[P, T], /, *, fails: tuple[type[X], type[Y]], **options: Unpack[StepOptions]
+) -> Callable[P, Saga[T, X | Y]]: ...
+@overload
+def plain_step(*, fails: tuple[type[X], type[Y]], **options: Unpack[StepOptions]) -> PlainStepDecorator[X | Y]: ...
+@overload
+def plain_step(
+    function: Callable[P, Awaitable[T]], /, *, fails: tuple[type[X], type[Y], type[Z]], **options: Unpack[StepOptions]
+) -> Callable[P, Saga[T, X | Y | Z]]: ...
+@overload
+def plain_step(
+    function: Callable[P, T], /, *, fails: tuple[type[X], type[Y], type[Z]], **options: Unpack[StepOptions]
+) -> Callable[P, Saga[T, X | Y | Z]]: ...
+@overload
+def plain_step(
+    *, fails: tuple[type[X], type[Y], type[Z]], **options: Unpack[StepOptions]
+) -> PlainStepDecorator[X | Y | Z]: ...
+@overload
+def plain_step(
+    function: Callable[P, Awaitable[T]], /, *, fails: type[X] | tuple[type[X], ...], **options: Unpack[StepOptions]
 ) -> Callable[P, Saga[T, X]]: ...
 @overload
 def plain_step(
-    function: Callable[P, T],
-    /,
-    *,
-    fails: type[X] | tuple[type[X], ...],
-    name: str | None = None,
-    retry: Retry | None = None,
-    timeout: Time = None,
+    function: Callable[P, T], /, *, fails: type[X] | tuple[type[X], ...], **options: Unpack[StepOptions]
 ) -> Callable[P, Saga[T, X]]: ...
 @overload
-def plain_step(
-    *, name: str | None = None, retry: Retry | None = None, timeout: Time = None
-) -> PlainStepDecorator[Never]: ...
-@overload
-def plain_step(
-    *, fails: type[X] | tuple[type[X], ...], name: str | None = None, retry: Retry | None = None, timeout: Time = None
-) -> PlainStepDecorator[X]: ...
+def plain_step(*, fails: type[X] | tuple[type[X], ...], **options: Unpack[StepOptions]) -> PlainStepDecorator[X]: ...
 def plain_step(
     function: Any = None,
     /,
@@ -179,17 +168,29 @@ def saga(function: Callable[P, Steps[T, E]], /) -> Callable[P, Saga[T, E]]:
             f"@saga needs a generator function, and {name!r} is not one: write it with `def`, not `async def`, and "
             "run each step with `yield from`. A function that returns a saga needs no decorator"
         )
+    body = function if inspect.isgeneratorfunction(function) else partial(_start_wrapped, name, function)
 
     def build(*args: Any, **kwargs: Any) -> AnySaga:
         node = Body()
         node._used = False
-        node.function = function
+        node.function = body
         node.args = args
         node.kwargs = kwargs
         node.name = name
         return node
 
     return update_wrapper(build, function)
+
+
+def _start_wrapped(name: str, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a body through another decorator, which may or may not pass its generator on."""
+    started = function(*args, **kwargs)
+    if not inspect.isgenerator(started):
+        raise TypeError(
+            f"the body of {name!r} gave {described(started)}, not a generator: "
+            "remove the decorator under @saga, or make it return the generator"
+        )
+    return started
 
 
 def _decorator(

@@ -118,8 +118,22 @@ class Graph(Generic[E]):
         *,
         after: After = (),
     ) -> Node[T]: ...
-    @overload
-    def add(self, name: str, make: _Gather[T1, T, E], /, *inputs: Node[T1], after: After = ()) -> Node[T]: ...
+    @overload  # Seven or more: if a lambda fitted this and one above as well, mypy would infer `Any`.
+    def add(
+        self,
+        name: str,
+        make: _Gather[T1, T, E],
+        n1: Node[T1],
+        n2: Node[T1],
+        n3: Node[T1],
+        n4: Node[T1],
+        n5: Node[T1],
+        n6: Node[T1],
+        n7: Node[T1],
+        /,
+        *inputs: Node[T1],
+        after: After = (),
+    ) -> Node[T]: ...
     def add(self, name: str, make: Any, /, *inputs: Node[Any], after: After = ()) -> Node[Any]:
         """Add a saga, or a function from the values of `inputs` to a saga. It also waits for the nodes in `after`."""
         if inputs and not callable(make):

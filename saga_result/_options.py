@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypedDict
 
 from saga_result import _checks
-from saga_result._events import Observer
+from saga_result._events import Observer, Watcher
 from saga_result._retry import Retry, checked_retry
+from saga_result._saga import described
 
 
 class Options(TypedDict, total=False):
@@ -46,8 +47,13 @@ def policy_of(options: Options) -> Policy:
     for name in options:
         if name not in Policy._fields:
             raise TypeError(f"unknown option {name!r}: the options are {', '.join(Policy._fields)}")
-    observers = tuple(options.get("observers", ()))
+    observers = options.get("observers", ())
+    if not isinstance(observers, Iterable):
+        raise TypeError(f"observers must be a list, as in observers=[journal], got {described(observers)}")
+    observers = tuple(observers)
     for observer in observers:
+        if isinstance(observer, type) and issubclass(observer, Watcher):
+            raise TypeError(f"an observer must be an instance, got the class: write {observer.__name__}()")
         if not callable(observer) or (inspect.isroutine(observer) and inspect.iscoroutinefunction(observer)):
             raise TypeError(f"an observer must be a plain function of one Event, not async, got {observer!r}")
     label = options.get("label")

@@ -80,8 +80,9 @@ class Saga(Generic[T_co, E_co]):
         <Failure: not a number>
         """
         self._used = True
+        classes = _checks.exception_classes("catch's kinds", kinds)
         node = Catch()
-        node.kinds = _checks.exception_classes("catch's kinds", kinds)
+        node.kinds = classes
         return _chain(node, self, into)
 
     def __iter__(self) -> Generator[Saga[Any, E_co], Any, T_co]:
