@@ -1,10 +1,11 @@
-"""Print the table of in-process benchmarks."""
+"""Print the table of benchmarks."""
 
 import logging
 
+from benchmarks.durable.rows import rows as durable_rows
 from benchmarks.harness import main
 from benchmarks.rows import rows
 
 # Some peers log each step or each failure, and the terminal's speed is not theirs to answer for.
 logging.disable()
-main(rows())
+main([*rows(), *durable_rows()])

@@ -5,9 +5,10 @@ It needs the extra `resonate`, and Python 3.12 or later.
 
 import asyncio
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from datetime import timedelta
+from inspect import Parameter, Signature
 from typing import Any, Never, TypeVar, Unpack, overload
 
 from resonate.context import Context
@@ -118,7 +119,7 @@ class _Children(Rounds):
 
     async def perform(self, parked: Sequence[Strand]) -> Sequence[Reply]:
         self.has_children = True
-        children = [strand.context.run(self._ctx.run, _attempt, strand.request, self.threaded) for strand in parked]
+        children = [strand.context.run(self._ctx.run, _Attempt(strand.request, self.threaded)) for strand in parked]
         replies = []
         for strand, child in zip(parked, children, strict=True):
             try:
@@ -128,9 +129,17 @@ class _Children(Rounds):
         return replies
 
 
-async def _attempt(ctx: Context, call: Call, local: Threaded) -> str:
-    _child.set(ctx)
-    return await record(call, local)
+class _Attempt:
+    # Resonate reads the signature of every child that it is given, and one that is ready costs it much less.
+    __signature__ = Signature([Parameter("ctx", Parameter.POSITIONAL_ONLY)])
+
+    def __init__(self, call: Call, local: Threaded) -> None:
+        self.__name__ = call.step.name
+        self._call, self._local = call, local
+
+    def __call__(self, ctx: Context) -> Awaitable[str]:
+        _child.set(ctx)
+        return record(self._call, self._local)
 
 
 def _nothing(ctx: Context) -> None:

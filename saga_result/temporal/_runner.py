@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from types import MappingProxyType
@@ -38,6 +38,7 @@ from saga_result.temporal._stub import Stub
 
 T = TypeVar("T")
 E = TypeVar("E")
+S = TypeVar("S")  # Any step. A mapping is invariant in its keys, so no one type would take every table of routes.
 
 _MOST_IN_FLIGHT = 500  # Temporal allows a workflow 2,000 pending activities.
 _LISTENING = 10.0  # The heartbeat timeout that lets an activity hear a cancellation, when its route has none.
@@ -50,7 +51,7 @@ async def run_async(
     /,
     *,
     route: Route = _REMOTE,
-    routes: Mapping[Callable[..., Saga[object, object]], Route] = MappingProxyType({}),
+    routes: Mapping[S, Route] = MappingProxyType({}),
     history_limit: int = EVENTS,
     **options: Unpack[Options],
 ) -> Result[T, E]:

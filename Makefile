@@ -1,0 +1,59 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# The Temporal server is `temporal` on the PATH, else conda-forge's where micromamba exists, else the SDK's download.
+WITH_TEMPORAL := PATH="$$PATH:$(CURDIR)/.tools/temporal/bin"
+
+.PHONY: demo demo-durable demo-temporal test lint bench load chaos api temporal
+
+demo: $(VENV)/.core
+	$(BIN)/python examples/fulfil_order.py $(ARGS)
+
+demo-durable: $(VENV)/.dbos
+	$(BIN)/python examples/crash_and_recover.py
+
+demo-temporal: $(VENV)/.temporal temporal
+	$(WITH_TEMPORAL) $(BIN)/python examples/transfer_money.py --on temporal
+
+test: $(VENV)/.dev temporal
+	$(WITH_TEMPORAL) $(BIN)/python -m pytest -q $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv-bench/.peers temporal
+	@$(WITH_TEMPORAL) .venv-bench/bin/python -m benchmarks $(ARGS)
+
+load: $(VENV)/.core
+	$(BIN)/python -m benchmarks.load $(ARGS)
+
+chaos: $(VENV)/.temporal temporal
+	$(WITH_TEMPORAL) PYTHONPATH=examples $(BIN)/python -m benchmarks.chaos $(ARGS)
+
+api: $(VENV)/.dev
+	$(BIN)/python -m docs.build_api
+
+temporal:
+	@if ! $(WITH_TEMPORAL) command -v temporal >/dev/null && command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p "$(CURDIR)/.tools/temporal" -c conda-forge temporalio-cli; \
+	fi
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+$(VENV)/.dev $(VENV)/.dbos $(VENV)/.temporal: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	@touch $@
+
+.venv-bench/.peers: pyproject.toml benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt opentelemetry-sdk \
+		-e ".[testing,otel,temporal,dbos,resonate]"
+	@touch $@

@@ -1,0 +1,223 @@
+"""The engines' rows. A time is that of a batch of sagas over their number, so 0.9 times the rate is a ratio of 1.11."""
+
+import asyncio
+import itertools
+import os
+import shutil
+import sys
+import tempfile
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from functools import partial
+from time import perf_counter
+
+from dbos import DBOS
+from returns.pipeline import is_successful
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.testing import WorkflowEnvironment
+from temporalio.worker import Worker
+
+from benchmarks.durable import work
+from benchmarks.durable.work import Job
+from benchmarks.durable.workflows import ByHand, Ours
+from benchmarks.harness import Figures, Row, at_most, interleave
+from saga_result import dbos, temporal
+
+JOBS = {"3 steps succeed": Job(3, False), "3 steps, the last refuses": Job(3, True), "30 steps succeed": Job(30, False)}
+NINE_TENTHS = at_most(1.11, "(0.9 times the rate)")
+
+
+def compare(ours: Callable[[int], object], theirs: Callable[[int], object], job: Job, steps: int) -> Figures:
+    """Each side runs a given number of sagas. A batch is about `steps` steps, and its effects are checked."""
+    count = max(1, steps // job.steps)
+
+    def sample(side: Callable[[int], object]) -> float:
+        work.effects.clear()
+        began = perf_counter()
+        side(count)
+        took = perf_counter() - began
+        assert Counter(work.effects) == Counter(work.expected(job) * count)
+        return took / count
+
+    sample(ours), sample(theirs)
+    return interleave(partial(sample, ours), partial(sample, theirs), rounds=11)
+
+
+def at_once(loop: asyncio.Runner, start: Callable[[], object]) -> Callable[[int], object]:
+    async def batch(count: int) -> None:
+        await asyncio.gather(*(start() for _ in range(count)))
+
+    return lambda count: loop.run(batch(count))
+
+
+@activity.defn(name="book")
+async def book_activity(request: work.Booking) -> work.Booking:
+    if request.refused:
+        raise ApplicationError("sold out", non_retryable=True, category=ApplicationErrorCategory.BENIGN)
+    return work.book(request)
+
+
+@activity.defn(name="cancel")
+async def cancel_activity(booking: work.Booking) -> None:
+    work.cancel(booking)
+
+
+@contextmanager
+def temporal_server() -> Iterator[tuple[asyncio.Runner, Callable]]:
+    async def start() -> Callable:
+        server = await WorkflowEnvironment.start_local(
+            dev_server_existing_path=shutil.which("temporal"), dev_server_log_level="never"
+        )
+        await stack.enter_async_context(server)
+        plugin = temporal.SagaPlugin(steps=work.ASYNC_STEPS)
+        activities = [book_activity, cancel_activity]
+        worker = Worker(
+            server.client, task_queue="q", workflows=[Ours, ByHand], activities=activities, plugins=[plugin]
+        )
+        serving = asyncio.create_task(worker.run())
+        stack.push_async_callback(asyncio.wait, [serving])
+        stack.push_async_callback(worker.shutdown)
+
+        async def execute(run: Callable, *args: object) -> object:
+            handle = await server.client.start_workflow(run, args=args, id=uuid.uuid4().hex, task_queue="q")
+            await handle.result()
+            return handle
+
+        return execute
+
+    stack = AsyncExitStack()
+    with asyncio.Runner() as loop:
+        try:
+            with quiet_stdout():  # The server prints its address where the table goes.
+                execute = loop.run(start())
+            yield loop, execute
+        finally:
+            loop.run(stack.aclose())
+
+
+@contextmanager
+def quiet_stdout() -> Iterator[None]:
+    saved = os.dup(1)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def on_temporal(job: Job, local: bool) -> Figures:
+    with temporal_server() as (loop, execute):
+        ours, theirs = partial(execute, Ours.run, job, local), partial(execute, ByHand.run, job)
+        return compare(at_once(loop, ours), at_once(loop, theirs), job, 120)
+
+
+def history_events(job: Job) -> Figures:
+    with temporal_server() as (loop, execute):
+        handles = loop.run(execute(Ours.run, job, False)), loop.run(execute(ByHand.run, job))
+        ours, theirs = (len(loop.run(handle.fetch_history()).events) for handle in handles)
+        return ours, theirs
+
+
+def on_dbos(job: Job, url: str | None, is_async: bool) -> Figures:
+    with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as loop:
+        url = url or f"sqlite:///{folder}/dbos.sqlite"
+        DBOS(config={"name": "bench", "system_database_url": url, "application_version": "1", "log_level": "CRITICAL"})
+        book, cancel, book_async, cancel_async = (
+            DBOS.step()(each) for each in (work.book, work.cancel, work.book_async, work.cancel_async)
+        )
+
+        @DBOS.workflow()
+        def ours(job: Job) -> bool:
+            return is_successful(dbos.run(work.bookings(job, work.SYNC_STEPS)))
+
+        @DBOS.workflow()
+        def theirs(job: Job) -> bool:
+            booked = []
+            try:
+                for request in work.requests(job):
+                    booked.append(book(request))
+            except work.Refused:
+                for booking in reversed(booked):
+                    cancel(booking)
+                return False
+            return True
+
+        @DBOS.workflow()
+        async def ours_async(job: Job) -> bool:
+            return is_successful(await dbos.run_async(work.bookings(job)))
+
+        @DBOS.workflow()
+        async def theirs_async(job: Job) -> bool:
+            return await work.by_hand(job, book_async, cancel_async)
+
+        def in_turn(workflow: Callable) -> Callable[[int], object]:
+            return lambda count: [loop.run(workflow(job)) if is_async else workflow(job) for _ in range(count)]
+
+        DBOS.launch()
+        try:
+            return compare(*map(in_turn, (ours_async, theirs_async) if is_async else (ours, theirs)), job, 90)
+        finally:
+            DBOS.destroy(destroy_registry=True)
+
+
+def on_resonate(job: Job) -> Figures:
+    from resonate.resonate import Resonate
+    from resonate.retry import Never
+
+    from saga_result import resonate
+
+    async def book(ctx: object, request: work.Booking) -> work.Booking:
+        return work.book(request)
+
+    async def cancel(ctx: object, booking: work.Booking) -> None:
+        work.cancel(booking)
+
+    async def ours(ctx, job: Job) -> bool:
+        return is_successful(await resonate.run_async(ctx, work.bookings(job)))
+
+    async def theirs(ctx, job: Job) -> bool:
+        once = ctx.options(retry_policy=Never())
+        return await work.by_hand(job, partial(once.run, book), partial(once.run, cancel))
+
+    async def batch(function: Callable, count: int) -> None:
+        engine = Resonate(env={})  # A new one each time: in memory, it slows as its promises pile up.
+        engine.register(function)
+        try:
+            await asyncio.gather(*(engine.run(str(number), function, job).result() for number in range(count)))
+        finally:
+            await engine.stop()
+
+    with asyncio.Runner() as loop:
+        return compare(lambda n: loop.run(batch(ours, n)), lambda n: loop.run(batch(theirs, n)), job, 120)
+
+
+def rows() -> Iterator[Row]:
+    by_hand = "a workflow written by hand"
+    for name, job in JOBS.items():
+        yield Row(f"Temporal, {name}", by_hand, partial(on_temporal, job, False), NINE_TENTHS)
+        yield Row(f"Temporal, local activities, {name}", by_hand, partial(on_temporal, job, True), at_most(0.5))
+    yield Row(
+        "Temporal, history events, the third step refuses",
+        by_hand,
+        partial(history_events, Job(3, True)),
+        at_most(1),
+        str,
+    )
+
+    postgres = os.environ.get("SAGA_POSTGRES_URL")
+    databases = {"SQLite": None, **({"PostgreSQL": postgres} if postgres else {})}
+    for (database, url), runner, (name, job) in itertools.product(
+        databases.items(), ("run", "run_async"), JOBS.items()
+    ):
+        yield Row(
+            f"DBOS on {database}, `{runner}`, {name}", by_hand, partial(on_dbos, job, url, runner != "run"), NINE_TENTHS
+        )
+
+    if sys.version_info >= (3, 12):
+        for name, job in JOBS.items():
+            yield Row(f"Resonate in memory, {name}", by_hand, partial(on_resonate, job), NINE_TENTHS)

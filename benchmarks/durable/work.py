@@ -1,0 +1,88 @@
+"""The same bookings and cancellations, as plain functions and as a saga."""
+
+from dataclasses import dataclass
+
+from returns.result import Failure, Result, Success
+
+from saga_result import Steps, saga, step, with_compensation
+
+effects: list[int] = []
+
+
+@dataclass(frozen=True)
+class Job:
+    steps: int
+    refuses: bool
+
+
+@dataclass(frozen=True)
+class Booking:
+    number: int
+    refused: bool
+
+
+class Refused(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class SoldOut:
+    number: int
+
+
+def requests(job: Job) -> list[Booking]:
+    return [Booking(number, job.refuses and number == job.steps) for number in range(1, job.steps + 1)]
+
+
+def expected(job: Job) -> list[int]:
+    done = [each.number for each in requests(job) if not each.refused]
+    return done + [-number for number in reversed(done)] * job.refuses
+
+
+def book(request: Booking) -> Booking:
+    if request.refused:
+        raise Refused
+    effects.append(request.number)
+    return request
+
+
+def cancel(booking: Booking) -> None:
+    effects.append(-booking.number)
+
+
+async def book_async(request: Booking) -> Booking:
+    return book(request)
+
+
+async def cancel_async(booking: Booking) -> None:
+    cancel(booking)
+
+
+def _book(request: Booking) -> Result[Booking, SoldOut]:
+    return Failure(SoldOut(request.number)) if request.refused else Success(book(request))
+
+
+async def _book_async(request: Booking) -> Result[Booking, SoldOut]:
+    return _book(request)
+
+
+SYNC_STEPS = step(_book), step(cancel)
+ASYNC_STEPS = step(_book_async), step(cancel_async)
+
+
+@saga
+def bookings(job: Job, steps: tuple = ASYNC_STEPS) -> Steps[None, SoldOut]:
+    for request in requests(job):
+        yield from with_compensation(steps[0](request), steps[1])
+
+
+async def by_hand(job: Job, book, cancel, refusal: type[Exception] = Refused) -> bool:
+    booked = []
+    try:
+        for request in requests(job):
+            booked.append(await book(request))
+    except refusal:
+        for booking in reversed(booked):
+            await cancel(booking)
+        return False
+    return True
