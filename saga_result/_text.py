@@ -24,4 +24,5 @@ def listing(names: Iterable[str]) -> str:
 
 def mermaid_label(text: str) -> str:
     """Write all punctuation as entities, which Mermaid reads as neither syntax, HTML nor Markdown."""
-    return "".join(char if char.isalnum() or char == " " else f"#{ord(char)};" for char in printable(text))
+    label = "".join(char if char.isalnum() or char == " " else f"#{ord(char)};" for char in printable(text))
+    return label.replace("direction ", "direction#32;")  # It takes "direction LR" for a statement, even in quotes.
