@@ -34,6 +34,9 @@ class RollbackError(Exception):
         if failures:
             self.__cause__ = BaseExceptionGroup("the undos that failed", [_shown(failure) for failure in failures])
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return RollbackError, (self.cause, self.failures, self.pending)
+
     @property
     def cause(self) -> object:
         return self._cause

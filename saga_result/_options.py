@@ -1,8 +1,9 @@
 """The options that every runner takes."""
 
 import inspect
-from collections.abc import Iterable
-from typing import NamedTuple, TypedDict
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple, TypedDict
 
 from saga_result import _checks
 from saga_result._events import Observer, Watcher
@@ -44,24 +45,33 @@ DEFAULT = Policy()
 
 
 def policy_of(options: Options) -> Policy:
-    for name in options:
-        if name not in Policy._fields:
+    fields: list[object] = list(DEFAULT)
+    for name, value in options.items():
+        if name not in _READERS:
             raise TypeError(f"unknown option {name!r}: the options are {', '.join(Policy._fields)}")
-    observers = options.get("observers", ())
-    if not isinstance(observers, Iterable):
-        raise TypeError(f"observers must be a list, as in observers=[journal], got {described(observers)}")
-    observers = tuple(observers)
+        index, read = _READERS[name]
+        fields[index] = read(value)
+    return tuple.__new__(Policy, fields)
+
+
+def _observers(given: Any) -> tuple[Observer, ...]:
+    if not hasattr(given, "__iter__"):
+        raise TypeError(f"observers must be a list, as in observers=[journal], got {described(given)}")
+    observers = tuple(given)
     for observer in observers:
+        if isinstance(observer, Watcher):
+            continue
         if isinstance(observer, type) and issubclass(observer, Watcher):
             raise TypeError(f"an observer must be an instance, got the class: write {observer.__name__}()")
         if not callable(observer) or (inspect.isroutine(observer) and inspect.iscoroutinefunction(observer)):
             raise TypeError(f"an observer must be a plain function of one Event, not async, got {observer!r}")
-    label = options.get("label")
-    return Policy(
-        options.get("compensate_on_cancel", False),
-        _checks.exception_classes("compensate_on", options.get("compensate_on", ())),
-        checked_retry(options.get("retry")),
-        options.get("parallel_undo", False),
-        observers,
-        None if label is None else str(label),
-    )
+    return observers
+
+
+_CHECKS: dict[str, Callable[[Any], object]] = {
+    "compensate_on": partial(_checks.exception_classes, "compensate_on"),
+    "retry": checked_retry,
+    "observers": _observers,
+    "label": lambda label: None if label is None else str(label),
+}
+_READERS = {name: (index, _CHECKS.get(name, bool)) for index, name in enumerate(Policy._fields)}

@@ -9,7 +9,7 @@ A stack is None when empty, or a tuple that ends with the stack below it. Nothin
 from collections.abc import Iterable, Iterator
 from typing import Any, Never
 
-from saga_result._saga import AnySaga, Saga, Unwind, described, leaf, name_of
+from saga_result._saga import AnySaga, Saga, Succeed, Unwind, described, leaf, name_of
 from saga_result._text import listing
 
 Stack = tuple[Any, ...] | None
@@ -66,6 +66,15 @@ class UndoStack:
             one._used = True  # Looking at what is pending is not forgetting to run it.
             yield one
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return by_name_only, (undo_names(self),)
+
+    def __copy__(self) -> "UndoStack":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "UndoStack":
+        return self
+
     def __repr__(self) -> str:
         return f"<UndoStack: {listing(undo_names(self))}>"
 
@@ -79,6 +88,14 @@ def frozen(stack: Stack, cause: object) -> UndoStack:
 
 def undo_names(stack: UndoStack) -> list[str]:
     return [name_of(entry[0]) for entry in entries(stack._stack)]
+
+
+def by_name_only(names: list[str]) -> UndoStack:
+    """What is left of a stack in another process. An undo is code and live arguments, so only its name can travel."""
+    undos = [leaf(Succeed(), name, None) for name in names]
+    for undo in undos:
+        undo._used = True
+    return frozen(stacked((undo, None, 0, undo, ()) for undo in undos), None)
 
 
 def unwind(stack: UndoStack) -> Saga[None, Never]:

@@ -13,11 +13,11 @@ from saga_result._saga import Saga, described
 
 
 class Mode(Enum):
-    """How a step can be called when no retry, timeout or observer is involved."""
+    """How a step can be called without a runner's help."""
 
     SYNC = auto()
     ASYNC = auto()
-    MANAGED = auto()  # Only through a runner.
+    MANAGED = auto()  # It cannot: it has a timeout.
 
 
 class Verdict(Enum):
@@ -68,7 +68,7 @@ class Step:
         self.timeout = timeout
         self.fails = fails
         self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-        self.mode = Mode.MANAGED if retry or timeout else Mode.ASYNC if self.is_async else Mode.SYNC
+        self.mode = Mode.MANAGED if timeout else Mode.ASYNC if self.is_async else Mode.SYNC
         self.success = Success if fails is None else None  # The one return type that needs no closer look.
         self.engine: object = None  # An engine's own note on how to run this step.
 
@@ -79,11 +79,8 @@ class Step:
     def returned(self, answer: Any) -> Reply:
         if answer is None:
             return _NOTHING
-        if self.fails is None:
-            if type(answer) is Success:
-                return Reply(Verdict.DONE, answer.unwrap())
-            if type(answer) is Failure:
-                return Reply(Verdict.REFUSED, answer.failure())
+        if self.fails is None and type(answer) in _VERDICTS:
+            return tuple.__new__(Reply, (_VERDICTS[type(answer)], answer._inner_value))
         if isinstance(answer, Saga):
             return self._misused(answer, "a step is one effect; compose steps in a @saga body")
         if hasattr(type(answer), "__await__"):
@@ -104,6 +101,7 @@ class Step:
 
 
 _NOTHING = Reply(Verdict.DONE, None)
+_VERDICTS = {Success: Verdict.DONE, Failure: Verdict.REFUSED}
 
 
 def step_of(function: object) -> Step:

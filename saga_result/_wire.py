@@ -18,21 +18,17 @@ from decimal import Decimal
 from enum import Enum
 from functools import partial
 from types import MemberDescriptorType, NoneType
-from typing import Any, Literal, Never, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 from uuid import UUID
 
 from pydantic import BaseModel
 from typing_extensions import is_protocol, is_typeddict
 
-from saga_result._core.fiber import Fiber, Run
-from saga_result._core.runner import Runner
 from saga_result._engine import records
 from saga_result._engine.classes import blank_exception, descendants, loaded, module_of, only_one
 from saga_result._errors import RollbackError, UndoFailure
-from saga_result._events import Lane
 from saga_result._hints import members
-from saga_result._saga import Inspect, leaf
-from saga_result._stack import UndoStack, frozen, stacked, undo_names
+from saga_result._stack import by_name_only, undo_names
 from saga_result._text import type_name
 
 VERSION = 1
@@ -174,7 +170,7 @@ def _if_known(data: Any) -> Any:
 def _decode_exception(cls: Any, name: str, module: str, data: dict[str, Any]) -> Exception:
     if "failures" in data:
         failures = [UndoFailure(step, _if_known(error)) for step, error in data["failures"]]
-        return RollbackError(_if_known(data["cause"]), failures, _by_name_only(data["pending"]))
+        return RollbackError(_if_known(data["cause"]), failures, by_name_only(data["pending"]))
     own = cls if cls is not None and issubclass(cls, Exception) else loaded(name, module, (Exception,))
     bases: list[Any] = [loaded(base, place, (Exception,)) for place, base in data["$bases"]]
     args = [_if_known(argument) for argument in data["args"]]
@@ -184,19 +180,6 @@ def _decode_exception(cls: Any, name: str, module: str, data: dict[str, Any]) ->
         with suppress(AttributeError, TypeError):  # Some native attributes are read-only, and come from `args`.
             object.__setattr__(exception, attribute, _if_known(value))
     return exception
-
-
-def _by_name_only(names: list[str]) -> UndoStack:
-    """An undo is code and live arguments, so only its name leaves the workflow."""
-
-    def refuse(_: object) -> Never:
-        raise TypeError("only the name of this undo was stored: run unwind(pending) in the workflow that pushed it")
-
-    origin = Fiber(Run(), Runner(), lane=Lane("0" * 32))
-    undos = [leaf(Inspect(), name, refuse) for name in names]
-    for undo in undos:
-        undo._used = True
-    return frozen(stacked((undo, origin, number, undo, ()) for number, undo in enumerate(undos)), None)
 
 
 def restore(text: str) -> Any:

@@ -52,6 +52,7 @@ class Failing(Frame):
         finally:
             if signal.__context__ is not None and (replaced := interrupted_exception(signal)) is not None:
                 self._hold(self._original(fiber.fault(replaced)), fiber)
+            del signal  # Its traceback holds this frame, so this would be a cycle that holds the whole run.
 
     def leave(self, fiber: Fiber, outcome: Any) -> Any:
         if type(outcome) is Fault and outcome.kind is not REFUSAL:  # A refusal was held when it was thrown.
@@ -59,7 +60,7 @@ class Failing(Frame):
         return self.held or outcome
 
     def _hold(self, fault: Fault, fiber: Fiber) -> None:
-        self.held = fault if self.held in (None, fault) else fiber.run.settle((self.held or fault, fault))
+        self.held = fault if self.held is None or self.held is fault else fiber.run.settle((self.held, fault))
 
     def _original(self, fault: Fault) -> Fault:
         """The fault that was raised in the body, if this is only its exception coming out again."""

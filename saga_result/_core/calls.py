@@ -15,12 +15,13 @@ from saga_result._saga import Invoke
 from saga_result._step import Reply, Verdict
 
 DONE, REFUSED, RAISED, TIMED_OUT, BROKEN, UNSENT, ABORTED, PENDING = Verdict
+RUNNING, SUCCEEDED, UNDOING, UNDONE = State.RUNNING, State.DONE, State.UNDOING, State.UNDONE
 
 
 class Call:
     """One step on its way through a runner. An engine may fill in `retry` and `timeout`, and report `attempt`."""
 
-    __slots__ = ("args", "attempt", "delay", "fiber", "kwargs", "place", "retry", "step", "timeout")
+    __slots__ = ("args", "attempt", "fiber", "kwargs", "place", "retry", "step", "timeout")
 
     def __init__(self, node: Invoke, place: Place) -> None:
         self.place = place
@@ -31,7 +32,6 @@ class Call:
         self.retry = node.step.retry or self.fiber.run.policy.retry
         self.timeout = node.step.timeout
         self.attempt = 1
-        self.delay = 0.0  # For a runner that waits as part of the next attempt.
 
     def info(self) -> StepInfo:
         return self.fiber.info(self.place, self.attempt)
@@ -68,25 +68,23 @@ class Call:
 
 
 async def perform(call: Call, reply: Reply | None = None) -> Any:
-    """Run a step to its outcome. `reply` is the `PENDING` reply of a first attempt that has already begun."""
+    """Run a step to its outcome. `reply` is that of a first attempt, if the interpreter has made it directly."""
     fiber = call.fiber
     run, runner = fiber.run, fiber.runner
     try:
-        if reply is not None:
-            return conclude(call.place, await runner.finish(call, reply))
-        while True:
-            if run.observers:
-                _emit(call.place, State.UNDOING if fiber.undoing else State.RUNNING, call.attempt)
+        if reply is not None and reply.verdict is PENDING:
+            reply = await runner.finish(call, reply)
+        while reply is None or (reply.verdict is not DONE and call.may_retry(reply)):
+            if reply is not None:
+                _emit(call.place, State.RETRYING, call.attempt, reply.payload)
+                if fiber.cancel is None and run.abort is None:
+                    await runner.pause(call, call.attempt)
+                if stop := fiber.stopped():
+                    reply = Reply(RAISED, stop.error)
+                    break
+                call.attempt += 1
+            _emit(call.place, UNDOING if fiber.undoing else RUNNING, call.attempt)
             reply = (run.intercept and run.intercept(call)) or await runner.attempt(call)
-            if reply.verdict is DONE or not call.may_retry(reply):
-                break
-            _emit(call.place, State.RETRYING, call.attempt, reply.payload)
-            if fiber.cancel is None and run.abort is None:
-                await runner.pause(call)
-            if stop := fiber.stopped():
-                reply = Reply(RAISED, stop.error)
-                break
-            call.attempt += 1
     except BaseException as exception:
         reply = Reply(RAISED, exception)
     return conclude(call.place, reply, call.attempt)
@@ -101,8 +99,7 @@ def conclude(place: Place, reply: Reply, attempt: int = 1) -> Any:
         fiber.landed += 1
         fiber.last = place
     if verdict is DONE:
-        if run.observers:
-            _emit(place, State.UNDONE if fiber.undoing else State.DONE, attempt)
+        _emit(place, UNDONE if fiber.undoing else SUCCEEDED, attempt)
         return payload
 
     if verdict is REFUSED:

@@ -12,34 +12,37 @@ from saga_result._core.unwind import unwind
 from saga_result._events import End, Start, Watcher
 from saga_result._options import Options, policy_of
 from saga_result._saga import AnySaga, Term, Unwind, name_of, not_a_saga
-from saga_result._stack import Entry, entries, frozen
+from saga_result._stack import Entry, UndoStack, entries, frozen
 from saga_result._text import listing, type_name
 
+_NOTHING = UndoStack()
 
-def _begin(saga: AnySaga, runner: Runner, options: Options) -> Fiber:
-    """Check what the caller gave, and make the run's own fiber."""
-    if not isinstance(saga, Term):
-        raise not_a_saga("only a saga can be run", saga)
-    saga._used = True
-    run = Run()
-    run.saga = saga
-    run.runner = runner
-    if options:
-        run.policy = policy = policy_of(options)
-        run.managed = bool(policy.observers or policy.retry)
-        if policy.observers:
-            start = Start(runner.run_id(), name_of(saga), policy.label, runner.now(), runner.replaying)
-            run.observers = [each._start(start) if isinstance(each, Watcher) else each for each in policy.observers]
-            for observer in run.observers:
-                if isinstance(observer, Watcher):
-                    run.tell(observer._begin, start)
-    return Fiber(run, runner)
+
+def _apply(options: Options, run: Run) -> None:
+    run.policy = policy = policy_of(options)
+    if policy.observers:
+        runner = run.runner
+        start = Start(runner.run_id(), name_of(run.saga), policy.label, runner.now(), runner.replaying)
+        observers, watchers = [], []
+        for observer in policy.observers:
+            if isinstance(observer, Watcher):
+                watchers.append(watcher := observer._start(start))
+                observer = watcher.__call__  # A bound method is quicker to call than an instance.
+            observers.append(observer)
+        run.observers, run.watchers = observers, watchers
+        for watcher in watchers:
+            run.tell(watcher._begin, start)
 
 
 async def execute(saga: AnySaga, runner: Runner, options: Options) -> Any:
     """Run a saga, and give its outcome for `deliver`."""
-    fiber = _begin(saga, runner, options)
-    run = fiber.run
+    if not isinstance(saga, Term):
+        raise not_a_saga("only a saga can be run", saga)
+    saga._used = True
+    run = Run(saga, runner)
+    if options:
+        _apply(options, run)
+    fiber = Fiber(run, runner)
     cause, unwound = None, False
     try:
         outcome = fiber.checkpoint(await interpret(saga, fiber))
@@ -74,11 +77,11 @@ def deliver(outcome: Any) -> Result[Any, Any]:
 def _report(fiber: Fiber, outcome: Any, cause: object, unwound: bool) -> None:
     run = fiber.run
     fault = outcome if type(outcome) is Fault else None
-    pending = frozen(fiber.stack, cause)
-    in_doubt = tuple((run.doubts or {}).values())
+    pending = frozen(fiber.stack, cause) if fiber.stack else _NOTHING
+    in_doubt = tuple(run.doubts.values()) if run.doubts else ()
     for error in run.rollbacks:
         error.pending = pending
-    if pending or in_doubt:
+    if fiber.stack or in_doubt:
         ending = "succeeded" if fault is None else f"ended in {type_name(fault.error)}"
         standing = listing(map(_standing, entries(fiber.stack)))
         run.log(ERROR, f"{ending}; in doubt: {listing(in_doubt)}; not undone: {standing}")
@@ -90,11 +93,11 @@ def _report(fiber: Fiber, outcome: Any, cause: object, unwound: bool) -> None:
     elif fault.kind is ROLLBACK:
         word = "rollback failed"
     else:
-        word = "rolled back" if unwound and not pending else "stopped"
-    for observer in reversed(run.observers):
-        if isinstance(observer, Watcher):
-            raised = fault is not None and fault.kind is not REFUSAL
-            run.tell(observer._end, End(word, fault and fault.error, raised, pending, in_doubt, run.runner.now()))
+        word = "rolled back" if unwound and not fiber.stack else "stopped"
+    raised = fault is not None and fault.kind is not REFUSAL
+    end = End(word, fault and fault.error, raised, pending, in_doubt, run.runner.now())
+    for watcher in reversed(run.watchers):
+        run.tell(watcher._end, end)
 
 
 def _standing(entry: Entry) -> str:

@@ -32,19 +32,25 @@ _LONGEST_LANE = 96  # Leaves room for a step's number within a key's 128 charact
 
 
 class Run:
-    """What the lanes of one run share. The defaults sit on the class, so that a plain run sets almost nothing."""
+    """What the lanes of one run share."""
 
-    saga: AnySaga
-    runner: Runner
+    # What every step reads is in a slot. The rest has its default on the class, so that a plain run sets little.
+    __slots__ = ("__dict__", "abort", "managed", "observers", "runner", "saga")
+
     policy: Policy = DEFAULT
-    observers: Sequence[Observer] = ()
-    managed = False  # Whether every step must go through the runner.
-    abort: Fault | None = None
+    watchers: Sequence[Watcher] = ()
     doubts: dict[str, str] | None = None  # The names of the steps in doubt, by key.
     owed = 0  # The undos pushed and not yet run or dropped. Kept for runners that are never `direct`.
     rollbacks: tuple[RollbackError, ...] = ()  # The ones that this run made, not those that a step raised.
     intercept: Callable[[Call], Reply | None] | None = None  # May answer in a step's stead.
     audit: Callable[[], Exception | None] | None = None  # May fail the run once it is over.
+
+    def __init__(self, saga: AnySaga, runner: Runner) -> None:
+        self.saga = saga
+        self.runner = runner
+        self.observers: Sequence[Observer] = ()
+        self.managed = False  # Whether every step must go through the runner.
+        self.abort: Fault | None = None
 
     def log(self, level: int, message: str) -> None:
         if not self.runner.replaying() and not self.suspended():
@@ -58,10 +64,16 @@ class Run:
     def tell(self, observer: Callable[[Any], object], news: object) -> None:
         try:
             observer(news)
-        except (KeyboardInterrupt, SystemExit):  # A signal's doing, and not the observer's.
-            raise
         except BaseException as error:
-            self.log(WARNING, f"an observer raised {type_name(error)}, which was ignored")
+            if not self.ignores(error):
+                raise
+
+    def ignores(self, error: BaseException) -> bool:
+        """Whether what came out of an observer was its own doing, and not a signal's."""
+        if isinstance(error, KeyboardInterrupt | SystemExit):
+            return False
+        self.log(WARNING, f"an observer raised {type_name(error)}, which was ignored")
+        return True
 
     def settle(self, faults: Sequence[Fault]) -> Fault:
         """Pick the one failure that goes on, and log the others."""
@@ -129,7 +141,7 @@ class Fiber:
         return self._lane
 
     def key(self, position: int | str) -> str:
-        return f"{self.lane.key}-{position}"
+        return f"{(self._lane or self.lane).key}-{position}"
 
     def lane_key(self, position: str) -> str:
         key = self.key(position)
@@ -149,15 +161,26 @@ class Fiber:
 
     def emit(self, name: str, key: str, state: State, attempt: int = 0, error: object = None) -> None:
         run = self.run
-        if run.abort is None or not run.suspended():
-            event = Event(name, key, state, attempt, error, self.action_key, run.runner.now(), self.lane)
-            replaying = run.runner.replaying()
-            for observer in run.observers:
-                if not replaying or isinstance(observer, Watcher):
-                    try:
-                        run.tell(observer, event)
-                    except BaseException as signal:  # Raised from here, it would lose the step that is being told of.
-                        self._outside_undos().interrupt(signal)
+        if run.abort is not None and run.suspended():
+            return
+        runner = run.runner
+        fields = (
+            name,
+            key,
+            state,
+            attempt,
+            error,
+            self.undoing and self.action_key,
+            runner.now(),
+            self._lane or self.lane,
+        )
+        event = tuple.__new__(Event, fields)  # Half the cost of calling the class.
+        for observer in run.watchers if runner.durable and runner.replaying() else run.observers:
+            try:
+                observer(event)
+            except BaseException as signal:
+                if not run.ignores(signal):  # Raised from here, it would lose the step that is being told of.
+                    self._outside_undos().interrupt(signal)
 
     def _outside_undos(self) -> Fiber:
         fiber = self
@@ -199,12 +222,11 @@ class Fiber:
 
     def checkpoint(self, outcome: Any) -> Any:
         """A safe point: let what has been noted overtake `outcome`."""
-        stop = self.stopped()
-        if stop is None:
+        if (self.cancel is None and self.run.abort is None) or (stop := self.stopped()) is None:
             return outcome
         return self.run.settle((stop, outcome)) if type(outcome) is Fault else stop
 
 
 def undo_lane(entry: Entry, parent: Fiber, group: str | None = None) -> Lane:
     """An undo takes its keys from where it was pushed, so they are the same whenever and wherever it runs."""
-    return Lane(entry[1].lane_key(f"u{entry[2]}"), parent.lane.key, (), group, True)
+    return tuple.__new__(Lane, (entry[1].lane_key(f"u{entry[2]}"), parent.lane.key, (), group, True))

@@ -5,15 +5,15 @@ whatever is raised on the way becomes a `Fault` too, so every frame is left in o
 """
 
 from types import GeneratorType
-from typing import Any
+from typing import Any, NamedTuple
 
 from returns.result import Failure, Success
 
 from saga_result._core.bodies import Failing
 from saga_result._core.branches import fork
-from saga_result._core.calls import PENDING, Call, conclude, perform
+from saga_result._core.calls import DONE, RAISED, REFUSED, RUNNING, SUCCEEDED, UNDOING, UNDONE, Call, conclude, perform
 from saga_result._core.faults import EXCEPTION, REFUSAL, Fault
-from saga_result._core.fiber import Fiber
+from saga_result._core.fiber import Fiber, Place
 from saga_result._core.scopes import (
     Committing,
     Compensating,
@@ -51,8 +51,8 @@ from saga_result._saga import (
     name_of,
     not_a_saga,
 )
-from saga_result._stack import splice
-from saga_result._step import Mode
+from saga_result._stack import entries, splice
+from saga_result._step import Mode, Reply
 
 _ASYNC = Mode.ASYNC
 _SCOPES = {Compensate: Compensating, Precompensate: Precompensating, Commit: Committing, Lash: Lashing}
@@ -62,65 +62,86 @@ _NOT_VALUES = _SAGAS | {Success, Failure}
 _enter_step, _leave_step = current.set, current.reset
 
 
+class _Raised(NamedTuple):
+    """Stands where a step's answer would, and cannot be mistaken for one."""
+
+    reply: Reply
+
+
 async def interpret(node: Any, fiber: Fiber) -> Any:
     """Run a saga in a fiber, and give its outcome. What it pushes is left on the fiber's stack."""
     run = fiber.run
     direct = None if run.managed else fiber.runner.direct
-    frames = fiber.frames
+    frames, watched = fiber.frames, run.observers != ()
     outcome: Any = None
+    unbooked: Place | None = None  # A step that has been called, and whose outcome is not yet in the books.
     descending = True
     while True:
         try:
             # Down: find the next thing that has an outcome.
             while descending:
                 kind = type(node)
-                compensation = None
-                if kind is Compensate and direct and type(node.source) is Invoke:
+                if kind is Compensate and direct is not None and type(node.source) is Invoke:
                     # The commonest shape of all needs no frame.
+                    compensation, kind = node, Invoke
                     node._used = True
-                    compensation, node, kind = node, node.source, Invoke
+                    node = node.source
+                else:
+                    compensation = None
                 if kind is Invoke:
                     node._used = True
                     step = node.step
-                    if step.mode is not direct or fiber.cancel is not None or run.abort or fiber.cancelled:
+                    if step.mode is not direct or fiber.cancel is not None or run.abort is not None or fiber.cancelled:
                         if compensation is not None:
                             frames.append(Compensating(fiber, compensation))
                         outcome = await _effect(node, fiber)
                         break
+
+                    # A first attempt that needs no runner. Only a plain success is dealt with here.
                     fiber.steps = number = fiber.steps + 1
                     place = (fiber, number, step)
+                    if watched:
+                        key = fiber.key(number)
+                        fiber.emit(step.name, key, UNDOING if fiber.undoing else RUNNING, 1)
                     token = _enter_step(place)
+                    unbooked = place
                     try:
-                        answer = step.function(*node.args, **node.kwargs)
+                        answer = step.function(*node.args, **node.kwargs) if node.kwargs else step.function(*node.args)
                         if direct is _ASYNC:
                             answer = await answer
                     except BaseException as exception:
                         if type(exception) is not GeneratorExit or current.get() is place:
                             _leave_step(token)
-                        outcome = conclude(place, step.raised(exception))
+                        answer = _Raised(step.raised(exception))
                     else:
                         _leave_step(token)
-                        if type(answer) is step.success or answer is None:
-                            outcome = None if answer is None else answer._inner_value
-                            fiber.landed += 1
-                            fiber.last = place
-                        elif (reply := step.returned(answer)).verdict is PENDING:
+                    if type(answer) is step.success or answer is None:
+                        outcome = None if answer is None else answer._inner_value
+                        fiber.landed += 1
+                        fiber.last = place
+                        if watched:
+                            fiber.emit(step.name, key, UNDONE if fiber.undoing else SUCCEEDED, 1)
+                    else:
+                        reply = answer.reply if type(answer) is _Raised else step.returned(answer)
+                        if reply.verdict is DONE or reply.verdict is REFUSED:
+                            outcome = conclude(place, reply)
+                        else:
                             outcome = await perform(Call(node, place), reply)
                             if fiber.cancel is not None:
                                 defer_cancel(fiber, outcome)
-                        else:
-                            outcome = conclude(place, reply)
                     if compensation is not None and type(outcome) is not Fault:
                         try:
                             undo = compensation.then(outcome)
-                            if not isinstance(undo, Term):
+                            if type(undo) not in _SAGAS:
                                 raise bad_undo(compensation, undo)
                         except BaseException:
                             owe(fiber, compensation, place, outcome)
+                            unbooked = None
                             raise
                         undo._used = True
                         fiber.pushes = number = fiber.pushes + 1
                         fiber.stack = ((undo, fiber, number, place, ()), fiber.stack)
+                    unbooked = None
                     break
                 if kind not in _SAGAS:
                     raise not_a_saga(f"the body of {frames[-1].__name__!r} must yield only sagas", node)
@@ -175,14 +196,14 @@ async def interpret(node: Any, fiber: Fiber) -> Any:
                 if kind is Bind:
                     if type(outcome) is not Fault:
                         node = frame.then(outcome)
-                        if not isinstance(node, Term):
+                        if type(node) not in _SAGAS:
                             raise _not_continued(frame, node)
                         break
                 elif kind is Lashing and type(outcome) is Fault and outcome.kind is REFUSAL:
                     refusal, outcome = outcome, await _recover(frame, outcome, fiber)
                     if outcome is refusal:
                         node = frame.node.then(refusal.error)
-                        if not isinstance(node, Term):
+                        if type(node) not in _SAGAS:
                             raise _not_continued(frame.node, node)
                         break
                 elif isinstance(frame, Frame):
@@ -192,8 +213,9 @@ async def interpret(node: Any, fiber: Fiber) -> Any:
             else:
                 return outcome
         except BaseException as exception:
-            outcome = fiber.fault(exception)
-            descending = False
+            # Only Ctrl-C can come between a step's return and the push of its undo. It leaves that step in doubt.
+            outcome = fiber.fault(exception) if unbooked is None else conclude(unbooked, Reply(RAISED, exception))
+            unbooked, descending = None, False
 
 
 async def _effect(node: Any, fiber: Fiber) -> Any:
@@ -232,6 +254,8 @@ async def _recover(scope: Scope, refusal: Fault, fiber: Fiber) -> Any:
 
 
 async def _unwind_pending(pending: Any, fiber: Fiber) -> Any:
+    if any(entry[1] is None for entry in entries(pending._stack)):
+        raise TypeError("only the names of these undos left their process: run unwind(pending) where the saga ran")
     below, fiber.stack = fiber.stack, pending._stack
     fiber.run.owed += len(pending)
     try:

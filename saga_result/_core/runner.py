@@ -36,8 +36,8 @@ class Runner:
         """Await what a step returned when the core called it directly."""
         return await call.finish(reply)
 
-    async def pause(self, call: Call) -> None:
-        """Wait before the next attempt."""
+    async def pause(self, call: Call, failures: int) -> None:
+        """Wait before the next attempt, after so many have failed."""
         raise NotImplementedError
 
     async def branches(self, group: Group, fiber: Fiber) -> None:

@@ -9,8 +9,10 @@ from typing import Any
 from saga_result._core.faults import CANCEL, REFUSAL, Fault
 from saga_result._core.fiber import Fiber
 from saga_result._core.inflight import in_finally
+from saga_result._core.runner import WARNING
 from saga_result._saga import Chain, Saga, Term, name_of, not_a_saga, succeed
 from saga_result._stack import entries, splice
+from saga_result._text import printable
 
 
 class Frame:
@@ -130,7 +132,10 @@ def defer_cancel(fiber: Fiber, outcome: Any) -> None:
         above = above.parent
         if _outermost_scope(above) < len(above.frames):
             return  # That lane has the same cancellation, and will raise it.
-    fiber.frames.insert(_outermost_scope(fiber), Checkpoint())
+    at, last = _outermost_scope(fiber), fiber.last
+    if at == len(fiber.frames) and last and last[:2] == (fiber, fiber.steps) and fiber.run.policy.compensate_on_cancel:
+        fiber.run.log(WARNING, f"{printable(last[2].name)} succeeded after the cancellation, and has no undo")
+    fiber.frames.insert(at, Checkpoint())
 
 
 def cleaning_up(fiber: Fiber) -> bool:

@@ -20,14 +20,15 @@ from saga_result._stack import entries, frozen, stacked
 async def unwind(fiber: Fiber, cause: object, interpret: Interpret) -> Fault | None:
     """Unwind the fiber's stack, and leave on it what is not undone. Give the fault, if an undo failed."""
     run = fiber.run
+    at_once = run.policy.parallel_undo
     undos = list(entries(fiber.stack))
     undone = [False] * len(undos)
     failures: dict[int, UndoFailure] = {}
 
     async def undo(index: int, runner: Runner) -> bool:
         entry = undos[index]
-        lane = undo_lane(entry, fiber, undo_lane(undos[0], fiber).key) if run.policy.parallel_undo else None
-        child = Fiber(run, runner, fiber, Undoing(entry, cause), lane)
+        lane = undo_lane(entry, fiber, undo_lane(undos[0], fiber).key) if at_once else None
+        child = Fiber(run, runner, fiber, tuple.__new__(Undoing, (entry, cause)), lane)
         outcome = await interpret(entry[0], child)
         child.stack = child.last = None
         if type(outcome) is not Fault:
@@ -52,7 +53,7 @@ async def unwind(fiber: Fiber, cause: object, interpret: Interpret) -> Fault | N
                     fiber.interrupt(exception)
 
     work: Any
-    if run.policy.parallel_undo:
+    if at_once:
         guard = Fiber(run, fiber.runner)  # Stands for the group, so that a noted cancellation holds no undo back.
         work = fiber.runner.branches(Group(guard, [()] * len(undos), None, undo), guard)
     else:

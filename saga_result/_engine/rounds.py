@@ -7,7 +7,6 @@ retry budget outlives a crash.
 
 import json
 import traceback
-from copy import copy
 from hashlib import sha256
 from typing import Any
 
@@ -60,7 +59,7 @@ class Rounds(Turns, Host):
             object.__setattr__(reply.payload, "__cause__", StepTraceback(f"\n{data['traceback']}"))
         return reply
 
-    async def pause(self, call: Call) -> None:
+    async def pause(self, call: Call, failures: int) -> None:
         """The wait is part of the next attempt, so that a replay skips it."""
 
 
@@ -73,9 +72,7 @@ def aborted(call: Call, exception: BaseException) -> Reply:
 async def record(call: Call, local: Runner) -> str:
     """Make one attempt in this process, and give the text to store."""
     if call.attempt > 1:
-        previous = copy(call)
-        previous.attempt -= 1
-        await local.pause(previous)
+        await local.pause(call, call.attempt - 1)
     reply, data = replies_of(call.step).pack(await local.attempt(call))
     if reply.verdict not in (DONE, REFUSED):
         data["traceback"] = "".join(traceback.format_exception(reply.payload))[-16_384:]

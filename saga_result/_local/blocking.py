@@ -52,8 +52,8 @@ class Blocking(Host):
     async def finish(self, call: Call, reply: Reply) -> Reply:
         return self.on_loop(self.private_loop().runner.finish(call, reply), call.fiber)
 
-    async def pause(self, call: Call) -> None:
-        until = time.monotonic() + backoff(call)
+    async def pause(self, call: Call, failures: int) -> None:
+        until = time.monotonic() + backoff(call, failures)
         while (left := until - time.monotonic()) > 0 and not call.fiber.run.abort:
             try:
                 time.sleep(left)

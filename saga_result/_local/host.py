@@ -22,8 +22,7 @@ class Host(Runner):
             self._id = vars(self).setdefault("_id", fresh)  # Two threads of one step may ask at once.
         return self._id
 
-    def now(self) -> float:
-        return time.time()
+    now = staticmethod(time.time)
 
     def log(self, level: int, message: str) -> None:
         import logging
@@ -31,13 +30,13 @@ class Host(Runner):
         logging.getLogger("saga_result").log(level, "%s", message)
 
 
-def backoff(call: Call) -> float:
-    """The wait after the call's latest attempt. Jitter takes up to a fifth off, so that clients drift apart."""
+def backoff(call: Call, failures: int) -> float:
+    """The wait after so many failed attempts. Jitter takes up to a fifth off, so that clients drift apart."""
     retry = call.retry
     if retry is None or not retry.initial or not retry.maximum:
         return 0.0
     # In logarithms, because the power itself overflows after a thousand attempts.
-    growth = min(math.log(retry.factor) * (call.attempt - 1), math.log(retry.maximum / retry.initial))
+    growth = min(math.log(retry.factor) * (failures - 1), math.log(retry.maximum / retry.initial))
     return retry.initial * math.exp(growth) * (1 - os.urandom(1)[0] / 256 / 5)
 
 

@@ -24,26 +24,35 @@ class PrivateLoop:
         self._asyncio = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._loop = self._asyncio.get_loop()
         self._thread = None if asyncio._get_running_loop() is None else ThreadPoolExecutor(1, "saga-loop")
+        self._interrupt: Callable[[BaseException], None] | None = None
         on_main = threading.current_thread() is threading.main_thread()
         self._has_signals = on_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if self._has_signals:
+            signal.signal(signal.SIGINT, self._on_signal)
+
+    def _on_signal(self, *_: object) -> None:
+        """While the loop turns, the first Ctrl-C is a message: raised inside the loop, it could lose a wake-up."""
+        interrupt, self._interrupt = self._interrupt, None
+        if interrupt is None:
+            raise KeyboardInterrupt
+        interrupt(KeyboardInterrupt())
 
     def run(self, work: Coroutine[Any, Any, T], interrupted: Callable[[BaseException], bool]) -> T:
         """Run `work` to its end. `interrupted` is told of each Ctrl-C, and says whether to cancel the work."""
         loop = self._loop
-        task = loop.create_task(work)
-        task.add_done_callback(lambda _: loop.stop())
+
+        async def then_stop() -> T:
+            try:
+                return await work
+            finally:
+                loop.stop()
 
         def interrupt(exception: BaseException) -> None:
             if interrupted(exception):
                 loop.call_soon_threadsafe(task.cancel)
 
-        # As `asyncio.run` does, take the first Ctrl-C as a message: raised inside the loop, it could lose a wake-up.
-        def on_signal(*_: object) -> None:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            interrupt(KeyboardInterrupt())
-
-        if self._has_signals:
-            signal.signal(signal.SIGINT, on_signal)
+        task = loop.create_task(then_stop())
+        self._interrupt = interrupt
         turning = None
         try:
             while not task.done() or turning:
@@ -59,11 +68,12 @@ class PrivateLoop:
                     interrupt(exception)
                 turning = None if turning and turning.done() else turning
         finally:
-            if self._has_signals:
-                signal.signal(signal.SIGINT, signal.default_int_handler)
+            self._interrupt = None
         return task.result()
 
     def close(self) -> None:
+        if self._has_signals and signal.getsignal(signal.SIGINT) == self._on_signal:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         self.runner.close()
         if self._thread is None:
             self._asyncio.close()

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Callable, Coroutine
-from contextlib import ExitStack
+from functools import partial
 from typing import Any, TypeVar
 
 from saga_result._core.faults import ABORT, CANCEL, Kind
@@ -30,11 +30,11 @@ class Tasks(Host):
 
     async def outwait(self, future: asyncio.Future[Any], fiber: Fiber, on_cancel: Callable[[], object]) -> None:
         """Wait until `future` is done, however often this task is cancelled."""
-        with ExitStack() as shields:
-            shielded = False
+        shield = None
+        try:
             while not future.done():
                 done = future.get_loop().create_future()
-                future.add_done_callback(lambda _, done=done: done.done() or done.set_result(None))  # type: ignore[misc]
+                future.add_done_callback(partial(_wake, done))
                 try:
                     await done
                 except asyncio.CancelledError as cancellation:
@@ -42,9 +42,11 @@ class Tasks(Host):
                     fiber.interrupt(cancellation)
                     on_cancel()
                     # anyio cancels again on every turn of the loop, until the task is inside one of its own shields.
-                    if not shielded and (anyio := sys.modules.get("anyio")):
-                        shields.enter_context(anyio.CancelScope(shield=True))
-                        shielded = True
+                    if shield is None and not self.durable and (anyio := sys.modules.get("anyio")):
+                        shield = anyio.CancelScope(shield=True).__enter__()
+        finally:
+            if shield is not None:
+                shield.__exit__(None, None, None)
 
     async def protect(self, work: Coroutine[Any, Any, T], fiber: Fiber) -> T:
         task = asyncio.ensure_future(work)
@@ -61,8 +63,7 @@ class Tasks(Host):
                 del tasks[task]
                 if task.cancelled():  # Before its first line, so the branch could not say so itself.
                     fiber.cancel = fiber.cancel or asyncio.CancelledError()
-            if not changed.done():
-                changed.set_result(None)
+            _wake(changed)
 
         def cancel() -> None:
             nonlocal told
@@ -86,3 +87,8 @@ class Tasks(Host):
             if group.can_start():
                 self.when_room(wake)
             await self.outwait(changed, fiber, cancel)
+
+
+def _wake(waiter: asyncio.Future[None], _: object = None) -> None:
+    if not waiter.done():
+        waiter.set_result(None)

@@ -8,7 +8,7 @@ from saga_result._core.fiber import Fiber
 from saga_result._core.group import Group
 from saga_result._local.host import backoff, start_timed
 from saga_result._local.tasks import Tasks
-from saga_result._local.threads import FOR_A_GROUP, Threads
+from saga_result._local.threads import FOR_A_GROUP, FOR_A_LOOP, Threads
 from saga_result._step import Mode, Reply
 
 
@@ -21,7 +21,7 @@ class Threaded(Tasks):
         if call.step.is_async:
             reply = call.start()
         else:
-            self.threads = self.threads or Threads.shared()
+            self.threads = self.threads or Threads(FOR_A_LOOP)
             future = self.threads.submit(lambda: start_timed(call))
             await self.outwait(future, call.fiber, lambda: None)
             reply = future.result()
@@ -41,8 +41,8 @@ class Threaded(Tasks):
             return Reply(TIMED_OUT, error)
         return reply
 
-    async def pause(self, call: Call) -> None:
-        await asyncio.sleep(backoff(call))
+    async def pause(self, call: Call, failures: int) -> None:
+        await asyncio.sleep(backoff(call, failures))
 
     async def branches(self, group: Group, fiber: Fiber) -> None:
         size = max(FOR_A_GROUP, group.limit or 0)

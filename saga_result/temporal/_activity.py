@@ -61,9 +61,8 @@ class _Remote(Fiber):
 
 
 def _call(node: Invoke, known: StepInfo, local: Threaded) -> Call:
-    run = Run()
-    run.saga, run.runner = node, Threaded()
-    run.runner._id = known.run_id
+    run = Run(node, runner := Threaded())
+    runner._id = known.run_id
     fiber = _Remote(run, local)
     fiber.known = known
     return Call(node, (fiber, 0, node.step))

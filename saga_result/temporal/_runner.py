@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from types import MappingProxyType
@@ -100,14 +100,18 @@ class _Activities(Tasks):
     def room(self, group: Group, running: int) -> int:
         return max(_MOST_IN_FLIGHT - len(self._in_flight), 0 if running else 1)
 
+    def when_room(self, wake: Callable[[], None]) -> None:
+        if len(self._in_flight) >= _MOST_IN_FLIGHT:
+            next(iter(self._in_flight)).add_done_callback(lambda _: wake())
+
     async def confirm_cancel(self) -> None:
         # An eviction cancels every task too, but then this raises. And it returns only when the workflow is idle, so
         # a result that came together with the cancellation has been seen by then, and is not dropped.
         with suppress(asyncio.CancelledError):
             await workflow.wait_condition(lambda: True)
 
-    async def pause(self, call: Call) -> None:
-        await self._wait(asyncio.ensure_future(workflow.sleep(backoff(call))), call.fiber)
+    async def pause(self, call: Call, failures: int) -> None:
+        await self._wait(asyncio.ensure_future(workflow.sleep(backoff(call, failures))), call.fiber)
 
     async def attempt(self, call: Call) -> Reply:
         fiber, step = call.fiber, call.step

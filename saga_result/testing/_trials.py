@@ -167,7 +167,7 @@ class _Saboteur(Turns, Host):
     def _gave_up(self, why: str) -> TimeoutError:
         return TimeoutError(f'{why} (replay="{self._trial.plan}")')
 
-    async def pause(self, call: Call) -> None:
+    async def pause(self, call: Call, failures: int) -> None:
         """Retries do not wait."""
 
     def classify(self, exception: BaseException) -> Kind:

@@ -3,7 +3,7 @@
 import pytest
 from returns.result import Failure
 
-from saga_result import parallel, saga, with_compensation
+from saga_result import commit, parallel, saga, with_compensation
 from tests.conformance.conftest import CANCELLABLE
 from tests.conformance.world import (
     No,
@@ -47,6 +47,18 @@ def test_g08_a_def_step_is_waited_for_and_undone_if_it_landed(runner):
     ran = runner(in_turn(undoable("a"), landing, do("d")), compensate_on_cancel=True)
     assert isinstance(ran.error, runner.cancellation)
     assert world.effects[3:] == ["undo c", "undo b", "undo a"]
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_g08_a_last_step_that_lands_with_no_undo_is_reported_or_committed(runner, caplog, committed):
+    if runner.cancellation is KeyboardInterrupt:  # Ctrl-C interrupts a def step on the caller's thread.
+        steps = in_turn(undoable("a"), parallel(cancel_and_land("b")))
+    else:
+        steps = in_turn(undoable("a"), cancel_and_land("b"))
+    ran = runner(commit(steps) if committed else steps, compensate_on_cancel=True)
+    assert isinstance(ran.error, runner.cancellation)
+    assert world.effects == ["a", "b", "undo a"][: 3 - committed]
+    assert ("cancel_and_land succeeded after the cancellation, and has no undo" in caplog.text) is not committed
 
 
 def test_g15_clean_up_runs_after_a_cancellation_and_cannot_swallow_it(runner):

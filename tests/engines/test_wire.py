@@ -278,9 +278,8 @@ def test_a_rollback_error_crosses_processes_with_the_names_of_what_is_pending():
     arrived = pickle.loads(pickle.dumps(raised.value))
     assert (arrived.cause, arrived.failures) == (Card("a"), (("refund", FrozenError(Decimal(1))),))
     assert repr(arrived.pending) == "<UndoStack: refund>"
-    with pytest.raises(RollbackError) as again:
+    with pytest.raises(TypeError, match="only the names of these undos"):
         run(unwind(arrived.pending))
-    assert "only the name of this undo was stored" in str(again.value.failures[0].error)
 
 
 def test_annotations_are_read_in_every_form():
