@@ -228,6 +228,9 @@ class Commit(Chain):
     __slots__ = ()
 
 
+SAGAS = frozenset({Invoke, Body, *Leaf.__subclasses__(), *Chain.__subclasses__()})  # Quicker than `isinstance`.
+
+
 def _chain(node: Chain, source: AnySaga, then: object) -> AnySaga:
     node._used = source._used = True
     if not callable(then):

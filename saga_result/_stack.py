@@ -86,6 +86,13 @@ def frozen(stack: Stack, cause: object) -> UndoStack:
     return public
 
 
+def action_name(entry: Entry) -> str:
+    """The name of what an entry undoes."""
+    action = entry[3]
+    name: str = action[2].name if type(action) is tuple else name_of(action)
+    return name
+
+
 def undo_names(stack: UndoStack) -> list[str]:
     return [name_of(entry[0]) for entry in entries(stack._stack)]
 

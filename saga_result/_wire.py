@@ -62,11 +62,15 @@ class Codec:
         self._declared = tuple(self._hints)
         self._by_tag = {(cls.__qualname__, module_of(cls)): cls for cls in (*_STANDARD, *self._declared)}
 
-    def check(self) -> None:
-        """Refuse a declared class that could never be stored, before any step returns one."""
-        for cls, hint in self._hints.items():
-            if not issubclass(cls, Exception) and not any(map(_is_record, list(descendants([cls]))[1:])):
-                records.adapter(hint)
+    def checked(self, step: str) -> "Codec":
+        """Refuse a declared class that could never be stored, before the step runs and returns one."""
+        try:
+            for cls, hint in self._hints.items():
+                if not issubclass(cls, Exception) and not any(map(_is_record, list(descendants([cls]))[1:])):
+                    records.adapter(hint)
+        except TypeError as error:
+            raise TypeError(f"the step {step!r} cannot run on an engine: {error}") from None
+        return self
 
     def encode(self, value: Any) -> Any:
         cls = type(value)

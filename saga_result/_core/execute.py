@@ -12,7 +12,7 @@ from saga_result._core.unwind import unwind
 from saga_result._events import End, Start, Watcher
 from saga_result._options import Options, policy_of
 from saga_result._saga import AnySaga, Term, Unwind, name_of, not_a_saga
-from saga_result._stack import Entry, UndoStack, entries, frozen
+from saga_result._stack import UndoStack, action_name, entries, frozen
 from saga_result._text import listing, type_name
 
 _NOTHING = UndoStack()
@@ -83,7 +83,7 @@ def _report(fiber: Fiber, outcome: Any, cause: object, unwound: bool) -> None:
         error.pending = pending
     if fiber.stack or in_doubt:
         ending = "succeeded" if fault is None else f"ended in {type_name(fault.error)}"
-        standing = listing(map(_standing, entries(fiber.stack)))
+        standing = listing(f"{action_name(entry)} (undo: {name_of(entry[0])})" for entry in entries(fiber.stack))
         run.log(ERROR, f"{ending}; in doubt: {listing(in_doubt)}; not undone: {standing}")
 
     if fault is None:
@@ -98,8 +98,3 @@ def _report(fiber: Fiber, outcome: Any, cause: object, unwound: bool) -> None:
     end = End(word, fault and fault.error, raised, pending, in_doubt, run.runner.now())
     for watcher in reversed(run.watchers):
         run.tell(watcher._end, end)
-
-
-def _standing(entry: Entry) -> str:
-    undo, _, _, action, _ = entry
-    return f"{action[2].name if type(action) is tuple else name_of(action)} (undo: {name_of(undo)})"

@@ -7,13 +7,12 @@ whatever is raised on the way becomes a `Fault` too, so every frame is left in o
 from types import GeneratorType
 from typing import Any, NamedTuple
 
-from returns.result import Failure, Success
-
 from saga_result._core.bodies import Failing
 from saga_result._core.branches import fork
 from saga_result._core.calls import DONE, RAISED, REFUSED, RUNNING, SUCCEEDED, UNDOING, UNDONE, Call, conclude, perform
-from saga_result._core.faults import EXCEPTION, REFUSAL, Fault
+from saga_result._core.faults import REFUSAL, Fault
 from saga_result._core.fiber import Fiber, Place
+from saga_result._core.pure import NOT_VALUES, apply, not_continued, returned_container
 from saga_result._core.scopes import (
     Committing,
     Compensating,
@@ -29,6 +28,7 @@ from saga_result._core.scopes import (
 from saga_result._core.unwind import unwind
 from saga_result._info import current
 from saga_result._saga import (
+    SAGAS,
     Alt,
     Bind,
     BindResult,
@@ -44,11 +44,7 @@ from saga_result._saga import (
     Map,
     Precompensate,
     Succeed,
-    Term,
     Unwind,
-    described,
-    method_of,
-    name_of,
     not_a_saga,
 )
 from saga_result._stack import entries, splice
@@ -57,8 +53,6 @@ from saga_result._step import Mode, Reply
 _ASYNC = Mode.ASYNC
 _SCOPES = {Compensate: Compensating, Precompensate: Precompensating, Commit: Committing, Lash: Lashing}
 _PURE = frozenset({Bind, BindResult, Map, Alt, Catch})
-_SAGAS = frozenset({Invoke, Body, Succeed, Fail, Inspect, Unwind, Fork, *_SCOPES, *_PURE})
-_NOT_VALUES = _SAGAS | {Success, Failure}
 _enter_step, _leave_step = current.set, current.reset
 
 
@@ -132,7 +126,7 @@ async def interpret(node: Any, fiber: Fiber) -> Any:
                     if compensation is not None and type(outcome) is not Fault:
                         try:
                             undo = compensation.then(outcome)
-                            if type(undo) not in _SAGAS:
+                            if type(undo) not in SAGAS:
                                 raise bad_undo(compensation, undo)
                         except BaseException:
                             owe(fiber, compensation, place, outcome)
@@ -143,7 +137,7 @@ async def interpret(node: Any, fiber: Fiber) -> Any:
                         fiber.stack = ((undo, fiber, number, place, ()), fiber.stack)
                     unbooked = None
                     break
-                if kind not in _SAGAS:
+                if kind not in SAGAS:
                     raise not_a_saga(f"the body of {frames[-1].__name__!r} must yield only sagas", node)
                 node._used = True
                 if kind is Body:
@@ -189,27 +183,27 @@ async def interpret(node: Any, fiber: Fiber) -> Any:
                         frames.pop()
                         raise
                     frames.pop()
-                    if type(outcome) in _NOT_VALUES:
-                        raise _returned_container(frame.__name__, outcome)
+                    if type(outcome) in NOT_VALUES:
+                        raise returned_container(frame.__name__, outcome)
                     continue
                 frames.pop()
                 if kind is Bind:
                     if type(outcome) is not Fault:
                         node = frame.then(outcome)
-                        if type(node) not in _SAGAS:
-                            raise _not_continued(frame, node)
+                        if type(node) not in SAGAS:
+                            raise not_continued(frame, node)
                         break
                 elif kind is Lashing and type(outcome) is Fault and outcome.kind is REFUSAL:
                     refusal, outcome = outcome, await _recover(frame, outcome, fiber)
                     if outcome is refusal:
                         node = frame.node.then(refusal.error)
-                        if type(node) not in _SAGAS:
-                            raise _not_continued(frame.node, node)
+                        if type(node) not in SAGAS:
+                            raise not_continued(frame.node, node)
                         break
                 elif isinstance(frame, Frame):
                     outcome = frame.leave(fiber, outcome)
                 else:
-                    outcome = _apply(frame, outcome)
+                    outcome = apply(frame, outcome)
             else:
                 return outcome
         except BaseException as exception:
@@ -262,42 +256,3 @@ async def _unwind_pending(pending: Any, fiber: Fiber) -> Any:
         return fiber.checkpoint(await unwind(fiber, pending._cause, interpret))
     finally:
         fiber.stack = splice(fiber.stack, below)
-
-
-def _apply(node: Any, outcome: Any) -> Any:
-    """`map`, `bind_result`, `alt` and `catch`: pure functions of an outcome."""
-    kind = type(node)
-    if type(outcome) is Fault:
-        takes = kind is Catch and outcome.kind is EXCEPTION and outcome.all_match(node.kinds)
-        if takes or (kind is Alt and outcome.kind is REFUSAL):
-            return Fault(REFUSAL, _plain(node, node.then(outcome.error)), outcome.step)
-    elif kind is Map:
-        return _plain(node, node.then(outcome))
-    elif kind is BindResult:
-        result = node.then(outcome)
-        if type(result) is Success:
-            return result.unwrap()
-        if type(result) is Failure:
-            return Fault(REFUSAL, result.failure())
-        raise TypeError(f"{_function_of(node)} must return a Result, got {described(result)}: use map, or bind")
-    return outcome
-
-
-def _plain(node: Any, answer: object) -> object:
-    if type(answer) in _NOT_VALUES:
-        fix = "use bind for a saga, and bind_result for a Result" if type(node) is Map else "return the error itself"
-        raise TypeError(f"{_function_of(node)} must return a plain value, got {described(answer)}: {fix}")
-    return answer
-
-
-def _function_of(node: Any) -> str:
-    return f"the function given to {method_of(node)} after {name_of(node)!r}"
-
-
-def _not_continued(node: Any, answer: object) -> TypeError:
-    return not_a_saga(f"{_function_of(node)} must return a saga", answer)
-
-
-def _returned_container(name: str, answer: object) -> TypeError:
-    fix = "`return (yield from saga)`" if isinstance(answer, Term) else "`return value`, or `yield from fail(error)`"
-    return TypeError(f"the body of {name!r} must return a plain value, got {described(answer)}: write {fix}")

@@ -18,12 +18,8 @@ class Replies:
 
     def __init__(self, step: Step) -> None:
         self._name = step.name
-        self._codecs = dict(zip((DONE, REFUSED), map(Codec, declared(step)), strict=True))
-        try:
-            for codec in self._codecs.values():
-                codec.check()
-        except TypeError as error:
-            raise TypeError(f"the step {step.name!r} cannot run on an engine: {error}") from None
+        values, errors = declared(step)
+        self._codecs = {DONE: Codec(values).checked(step.name), REFUSED: Codec(errors).checked(step.name)}
 
     def pack(self, reply: Reply) -> tuple[Reply, dict[str, Any]]:
         """Give the reply as it will be read, and its data. What is no `Exception` is the engine's: raise it."""

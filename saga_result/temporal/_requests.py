@@ -27,11 +27,7 @@ class Requests:
                 f"the step {step.name!r} needs annotations, so that what it takes and gives can be decoded; "
                 f"it has none for: {', '.join(missing)}"
             )
-        self._codec = Codec(hints[name] for name in wanted[:-1])
-        try:
-            self._codec.check()
-        except TypeError as error:
-            raise TypeError(f"the step {step.name!r} cannot run on an engine: {error}") from None
+        self._codec = Codec(hints[name] for name in wanted[:-1]).checked(step.name)
 
     def pack(self, call: Call, retry: Retry) -> dict[str, Any]:
         if self.is_method and not (call.args and isinstance(call.args[0], Stub | type)):

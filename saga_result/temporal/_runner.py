@@ -26,7 +26,8 @@ from saga_result._local.tasks import Tasks
 from saga_result._local.threaded import Threaded
 from saga_result._options import Options
 from saga_result._retry import Retry
-from saga_result._saga import Saga, claim, name_of
+from saga_result._saga import Saga, claim
+from saga_result._stack import action_name
 from saga_result._step import Reply, step_of
 from saga_result._text import printable
 from saga_result.temporal._budget import EVENTS, Budget, HistoryLimitError
@@ -157,7 +158,7 @@ class _Activities(Tasks):
             "activity_id": call.info().key,
             "start_to_close_timeout": timedelta(seconds=timeout),
             "cancellation_type": cancellation.WAIT_CANCELLATION_COMPLETED if waits else cancellation.TRY_CANCEL,
-            "summary": fiber.undoing and _summary(fiber.undoing.entry[3]),
+            "summary": fiber.undoing and _summary(action_name(fiber.undoing.entry)),
         }
         heartbeat = route.heartbeat
         if isinstance(existing, Existing):
@@ -220,7 +221,7 @@ def _policy(retry: Retry) -> RetryPolicy:
     )
 
 
-def _summary(action: Any) -> str:
+def _summary(action: str) -> str:
     """What the UI shows beside an undo. It reads Markdown, and takes 200 bytes."""
-    name = printable(action[2].name if type(action) is tuple else name_of(action))
+    name = printable(action)
     return "undo " + re.sub(r"([^\w .])", r"\\\1", name.encode()[:90].decode(errors="ignore"))

@@ -11,7 +11,7 @@ from saga_result._core.faults import REFUSAL, Fault
 from saga_result._core.fiber import Fiber
 from saga_result._core.scopes import Committing, Compensating, Frame, Lashing, Precompensating, Scope
 from saga_result._saga import Catch, name_of
-from saga_result._stack import Entry, entries
+from saga_result._stack import Entry, action_name, entries
 
 Kinds = tuple[type[Exception], ...]
 
@@ -125,5 +125,4 @@ def outwards(scope: Probe | None) -> list[Probe]:
 
 
 def _names(entry: Entry) -> tuple[str, str]:
-    action = entry[3]
-    return name_of(entry[0]), action[2].name if type(action) is tuple else name_of(action)
+    return name_of(entry[0]), action_name(entry)
