@@ -3,7 +3,7 @@
 import inspect
 import typing
 from collections.abc import Awaitable, Coroutine, Generator, Iterator
-from types import NoneType, UnionType
+from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Never, NoReturn, Union, get_args, get_origin
 
 from returns.future import FutureResult
@@ -14,20 +14,27 @@ from saga_result._saga import Saga, Steps
 from saga_result._step import Step, default_name, layers
 
 
-def hints_of(function: object) -> dict[str, Any]:
-    """The resolved annotations of any callable."""
+def hints_of(function: object, *only: str) -> dict[str, Any]:
+    """The resolved annotations of any callable. With `only`, the others may be beyond resolving."""
     *_, innermost = layers(function)
-    if not (inspect.isroutine(innermost) or isinstance(innermost, type)):
-        innermost = type(innermost).__call__
+    made = {"return": innermost} if isinstance(innermost, type) else {}
+    if not inspect.isroutine(innermost):
+        innermost = innermost.__init__ if made else type(innermost).__call__
     try:
-        if isinstance(innermost, type):
-            return {**typing.get_type_hints(innermost.__init__), "return": innermost}  # type: ignore[misc]
-        return typing.get_type_hints(innermost)
+        written = getattr(innermost, "__annotations__", {})
+        wanted = SimpleNamespace(__annotations__={name: written[name] for name in only or written if name in written})
+        parameters = {each.__name__: each for each in getattr(innermost, "__type_params__", ())}
+        return typing.get_type_hints(wanted, getattr(innermost, "__globals__", {}), parameters) | made
     except NameError as error:
         raise TypeError(
             f"the annotations of {default_name(function)!r} cannot be resolved ({error}): define or import "
             "their classes at the top of the module, not under TYPE_CHECKING or inside a function"
         ) from None
+
+
+def returned_by(function: object) -> tuple[list[Any], list[Any]]:
+    """The types of a function's values and of its errors. With no return annotation, both are `[Any]`."""
+    return outcomes(hints_of(function, "return").get("return", Any))
 
 
 def members(hint: Any) -> Iterator[Any]:
@@ -70,6 +77,6 @@ def outcomes(hint: Any) -> tuple[list[Any], list[Any]]:
 
 
 def declared(step: Step) -> tuple[list[Any], list[Any]]:
-    """The types of a step's values and of its domain errors. With no return annotation, both are `[Any]`."""
-    values, errors = outcomes(hints_of(step.function).get("return", Any))
+    """The types of a step's values and of its domain errors."""
+    values, errors = returned_by(step.function)
     return values, errors if step.fails is None else list(step.fails)

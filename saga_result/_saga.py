@@ -304,7 +304,7 @@ def described(thing: object) -> str:
 def not_a_saga(problem: str, thing: object) -> TypeError:
     """The error for `thing` standing where a saga must, with the likeliest fix."""
     if isinstance(thing, Result):
-        fix = "put @step on the function that gave it, or wrap a Result with no effect in from_result(...)"
+        fix = "put @step on the function that gave it, or use fail(...) or from_result(...) where there is no effect"
     elif isinstance(thing, GeneratorType):
         fix = "put @saga on the generator function"
     elif callable(thing):

@@ -73,7 +73,7 @@ class Codec:
         return self
 
     def encode(self, value: Any) -> Any:
-        cls = type(value)
+        cls, notes = type(value), None
         if cls in _SCALARS or (cls is float and math.isfinite(value)):
             return value
         if cls is list:
@@ -85,13 +85,14 @@ class Codec:
         elif isinstance(value, Exception):
             data = _encode_exception(value)
         elif cls in _STANDARD or isinstance(value, self._declared) or (self._open and _is_record(cls)):
-            data = records.dump(value, self._hints.get(cls, cls))
+            data, notes = records.dump(value, self._hints.get(cls, cls))
         else:
             raise TypeError(
                 f"a {type_name(value)} cannot be stored: it must be a dataclass, a Pydantic model or an enum, "
                 "and the step's annotations must name it or a base class of it"
             )
-        return {"type": cls.__qualname__, "module": module_of(cls), "value": data}
+        tagged = {"type": cls.__qualname__, "module": module_of(cls), "value": data}
+        return {**tagged, "notes": notes} if notes else tagged
 
     def decode(self, data: Any) -> Any:
         if type(data) is list:
@@ -109,7 +110,7 @@ class Codec:
             return _decode_exception(cls, name, module, value)
         if cls is None:
             raise TypeError(f"the stored {name!r} of {module!r} is not a class that the annotations allow")
-        return records.load(value, self._hints.get(cls, cls))
+        return records.load(value, data.get("notes", {}), self._hints.get(cls, cls))
 
 
 def _is_record(cls: type) -> bool:

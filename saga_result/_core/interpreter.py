@@ -12,7 +12,7 @@ from saga_result._core.branches import fork
 from saga_result._core.calls import DONE, RAISED, REFUSED, RUNNING, SUCCEEDED, UNDOING, UNDONE, Call, conclude, perform
 from saga_result._core.faults import REFUSAL, Fault
 from saga_result._core.fiber import Fiber, Place
-from saga_result._core.pure import NOT_VALUES, apply, not_continued, returned_container
+from saga_result._core.pure import NOT_VALUES, apply, check_not_iterated, not_continued, returned_container
 from saga_result._core.scopes import (
     Committing,
     Compensating,
@@ -179,8 +179,9 @@ async def interpret(node: Any, fiber: Fiber) -> Any:
                         break
                     except StopIteration as stop:
                         outcome = stop.value
-                    except BaseException:
+                    except BaseException as exception:
                         frames.pop()
+                        check_not_iterated(frame.__name__, exception)
                         raise
                     frames.pop()
                     if type(outcome) in NOT_VALUES:

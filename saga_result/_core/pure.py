@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from returns.result import Failure, Success
+from returns.primitives.exceptions import UnwrapFailedError
+from returns.result import Failure, Result, Success
 
 from saga_result._core.faults import EXCEPTION, REFUSAL, Fault
 from saga_result._saga import SAGAS, Alt, BindResult, Catch, Map, Term, described, method_of, name_of, not_a_saga
@@ -47,3 +48,14 @@ def not_continued(node: Any, answer: object) -> TypeError:
 def returned_container(name: str, answer: object) -> TypeError:
     fix = "`return (yield from saga)`" if isinstance(answer, Term) else "`return value`, or `yield from fail(error)`"
     return TypeError(f"the body of {name!r} must return a plain value, got {described(answer)}: write {fix}")
+
+
+def check_not_iterated(name: str, exception: BaseException) -> None:
+    """`yield from Failure(error)` is valid Python, which ends in an exception that explains nothing."""
+    if type(exception) is UnwrapFailedError:
+        from traceback import walk_tb  # Slow to import.
+
+        codes = (frame.f_code for frame, _ in walk_tb(exception.__traceback__))
+        if Result.__iter__.__code__ in codes:
+            problem = f"the body of {name!r} must yield only sagas"
+            raise not_a_saga(problem, exception.halted_container) from exception

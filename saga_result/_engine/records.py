@@ -4,9 +4,10 @@ import dataclasses
 from functools import lru_cache
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 from pydantic_core import from_json, to_json
 
+from saga_result._engine.notes import Notes, amended, fields_of, notes_on
 from saga_result._text import type_name
 
 _CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="strings")
@@ -27,23 +28,24 @@ def adapter(hint: Any) -> TypeAdapter[Any]:
     return built
 
 
-def dump(value: object, hint: Any) -> Any:
+def dump(value: object, hint: Any) -> tuple[Any, Notes]:
+    notes = notes_on(value)
     try:
         text = adapter(hint).dump_json((value,), by_alias=True, round_trip=True, warnings=False)
-        back = adapter(hint).validate_json(text, by_alias=True, by_name=True)[0]
     except ValueError as error:
         raise _unfit(hint, error) from None
-    if lost := _difference(value, back, type_name(value)):
-        raise TypeError(
-            f"{lost}: declare that field's exact type, and give classes with the same fields a Literal field that "
-            "tells them apart"
-        )
-    return from_json(text)[0]
+    if lost := _difference(value, _read(text, notes, hint), type_name(value)):
+        raise TypeError(lost)
+    return from_json(text)[0], notes
 
 
-def load(data: Any, hint: Any) -> Any:
+def load(data: Any, notes: Notes, hint: Any) -> Any:
+    return _read(to_json([data]), notes, hint)
+
+
+def _read(text: bytes, notes: Notes, hint: Any) -> Any:
     try:
-        return adapter(hint).validate_json(to_json([data]), by_alias=True, by_name=True)[0]
+        return amended(adapter(hint).validate_json(text, by_alias=True, by_name=True)[0], notes)
     except ValueError as error:
         raise _unfit(hint, error) from None
 
@@ -57,16 +59,16 @@ def _unfit(hint: Any, error: ValueError) -> TypeError:
 
 def _difference(sent: Any, back: Any, path: str) -> str | None:
     """Where `back` is not what was sent: a subclass cut down to its base, say, or a secret that was masked."""
-    if sent == back:
+    if sent == back or (type(sent) is type(back) and not fields_of(sent) and dataclasses.is_dataclass(sent)):
         return None
     if isinstance(sent, list | tuple) and isinstance(back, list | tuple) and len(sent) == len(back):
         parts = [(path + "[...]", *pair) for pair in zip(sent, back, strict=True)]
     elif type(sent) is not type(back):
-        return f"{path} is a {type_name(sent)}, and would arrive as a {type_name(back)}"
+        twins = ", or tell classes with the same fields apart by a Literal field" * bool(fields_of(back))
+        return f"{path} is a {type_name(sent)}, and would arrive as a {type_name(back)}: declare its exact type{twins}"
     elif isinstance(sent, dict) and sent.keys() == back.keys():
         parts = [(path + "[...]", sent[key], back[key]) for key in sent]
-    elif isinstance(sent, BaseModel) or dataclasses.is_dataclass(sent):
-        names = dict(sent) if isinstance(sent, BaseModel) else [field.name for field in dataclasses.fields(sent)]
+    elif names := fields_of(sent):
         parts = [(f"{path}.{name}", getattr(sent, name), getattr(back, name, None)) for name in names]
     else:
         both_nan = isinstance(sent, float) and sent != sent and back != back

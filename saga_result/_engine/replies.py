@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from returns.result import Failure, Result
 
 from saga_result._core.calls import BROKEN, DONE, REFUSED
-from saga_result._hints import declared, hints_of, outcomes
+from saga_result._hints import declared, returned_by
 from saga_result._step import Reply, Step, Verdict
 from saga_result._wire import OPEN, VERSION, Codec
 
@@ -16,10 +16,16 @@ T = TypeVar("T")
 class Replies:
     """Packs and unpacks the replies of one step."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: Step, lenient: bool = False) -> None:
+        """`lenient` is for an undo that was never registered: a poor annotation is no reason not to run it."""
         self._name = step.name
-        values, errors = declared(step)
-        self._codecs = {DONE: Codec(values).checked(step.name), REFUSED: Codec(errors).checked(step.name)}
+        try:
+            values, errors = declared(step)
+            self._codecs = {DONE: Codec(values).checked(step.name), REFUSED: Codec(errors).checked(step.name)}
+        except TypeError:
+            if not lenient:
+                raise
+            self._codecs = {DONE: OPEN, REFUSED: OPEN}
 
     def pack(self, reply: Reply) -> tuple[Reply, dict[str, Any]]:
         """Give the reply as it will be read, and its data. What is no `Exception` is the engine's: raise it."""
@@ -64,5 +70,5 @@ def failure_of(data: dict[str, Any], errors: Any) -> Result[Any, Any]:
     """Read a refusal that left its workflow. `errors` is its type, or a function that gives a saga with that error."""
     check_version(data)
     is_function = hasattr(errors, "__code__") or hasattr(errors, "__func__")
-    hints = outcomes(hints_of(errors).get("return", Any))[1] if is_function else [errors]
+    hints = returned_by(errors)[1] if is_function else [errors]
     return Failure(Codec(hints).decode(data["payload"]))

@@ -44,7 +44,7 @@ class Rounds(Turns, Host):
     async def attempt(self, call: Call) -> Reply:
         apply_defaults(call)
         try:
-            replies = replies_of(call.step)
+            replies = replies_of(call.step, bool(call.fiber.undoing))
         except TypeError as error:
             return Reply(UNSENT, error)
         stored = await super().attempt(call)
@@ -73,7 +73,7 @@ async def record(call: Call, local: Runner) -> str:
     """Make one attempt in this process, and give the text to store."""
     if call.attempt > 1:
         await local.pause(call, call.attempt - 1)
-    reply, data = replies_of(call.step).pack(await local.attempt(call))
+    reply, data = replies_of(call.step, bool(call.fiber.undoing)).pack(await local.attempt(call))
     if reply.verdict not in (DONE, REFUSED):
         data["traceback"] = "".join(traceback.format_exception(reply.payload))[-16_384:]
     return json.dumps(data)

@@ -19,11 +19,11 @@ from saga_result._wire import lineage
 from saga_result.temporal._requests import requests_of
 
 
-def as_activity(build: Callable[..., AnySaga], local: Threaded) -> Callable[..., Any]:
+def as_activity(name: str, build: Callable[..., AnySaga], local: Threaded) -> Callable[..., Any]:
     step = step_of(build)
     requests, replies = requests_of(step), replies_of(step)
 
-    @activity.defn(name=step.name)
+    @activity.defn(name=name)
     async def run(request: dict[str, Any]) -> dict[str, Any]:
         info = activity.info()
         args, kwargs = requests.unpack(request)

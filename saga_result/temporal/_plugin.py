@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -15,25 +15,32 @@ from saga_result._saga import described
 from saga_result._step import step_of
 from saga_result.temporal._activity import as_activity
 from saga_result.temporal._requests import requests_of
+from saga_result.temporal._stub import activity_type
 
 
 class SagaPlugin(SimplePlugin):
     """Give this to a `Worker`, or to a `Replayer`, in `plugins=[...]`.
 
     `steps` are the steps and undos that the worker runs, each as an activity of the step's name. Give a method bound to
-    its instance, or give the instance to register all of its steps. Two steps of one name are refused, and so is a
-    step without annotations.
+    its instance, or give the instance to register all of its steps. `instances` does the same for several of one
+    class, each under the name that its `stub` is given. Two steps of one name are refused, and so is a step without
+    annotations.
     """
 
-    def __init__(self, *, steps: Iterable[object] = ()) -> None:
+    def __init__(self, *, steps: Iterable[object] = (), instances: Mapping[str, object] | None = None) -> None:
         local = Threaded()
         by_name: dict[str, Callable[..., Any]] = {}
-        for build in (found for given in steps for found in _steps_in(given)):
+        owners = [*((None, each) for each in steps), *(instances or {}).items()]
+        for owner, build in ((owner, found) for owner, given in owners for found in _steps_in(given)):
             step = step_of(build)
             if step.engine is not None:  # An existing activity, or a step that runs in the workflow.
                 continue
-            if by_name.setdefault(step.name, build) != build:
-                raise ValueError(f"two steps are named {step.name!r}: give one another name, with @step(name=...)")
+            name = activity_type(step.name, owner)
+            if by_name.setdefault(name, build) != build:
+                raise ValueError(
+                    f"two steps are named {name!r}: give one another name with @step(name=...), or name two instances "
+                    "of one class in SagaPlugin(instances={...})"
+                )
             if requests_of(step).is_method and not inspect.ismethod(build):
                 raise TypeError(f"the step {step.name!r} is a method: give it on an instance, as in `shop.charge`")
         running = 0
@@ -51,7 +58,7 @@ class SagaPlugin(SimplePlugin):
 
         super().__init__(
             "saga_result.SagaPlugin",
-            activities=[as_activity(build, local) for build in by_name.values()],
+            activities=[as_activity(name, build, local) for name, build in by_name.items()],
             workflow_runner=_sandbox,
             run_context=threads,
         )

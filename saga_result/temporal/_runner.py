@@ -35,7 +35,7 @@ from saga_result.temporal._outcomes import RollbackFailure, packed_in
 from saga_result.temporal._requests import requests_of
 from saga_result.temporal._routes import Route
 from saga_result.temporal._steps import IN_WORKFLOW, Existing
-from saga_result.temporal._stub import Stub
+from saga_result.temporal._stub import Stub, activity_type
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -169,6 +169,8 @@ class _Activities(Tasks):
             options.update(activity=existing.activity, args=args, result_type=existing.returns, retry_policy=_ONCE)
         else:
             replies_of(call.step)
+            if call.args and type(owner := call.args[0]) is Stub:
+                options["activity"] = activity_type(call.step.name, owner._instance_name)
             options.update(args=[requests_of(call.step).pack(call, retry)], retry_policy=_policy(retry))
             call.retry = None
             heartbeat = heartbeat or (_LISTENING if waits and call.step.is_async and not fiber.undoing else None)

@@ -8,10 +8,11 @@ T = TypeVar("T")
 
 
 class Stub:
-    __slots__ = ("_stands_for",)
+    __slots__ = ("_instance_name", "_stands_for")
 
-    def __init__(self, cls: type) -> None:
+    def __init__(self, cls: type, name: str | None) -> None:
         self._stands_for = cls
+        self._instance_name = name
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # So that `super()` works in its methods.
@@ -27,12 +28,20 @@ class Stub:
         # Not even a default on the class is given out: the worker's instance may have another value.
         raise AttributeError(
             f"{cls.__name__}.{name} stays on the worker, and a workflow sees only methods and UPPER_CASE constants: "
-            "read it in a step, or pass it to the saga as an argument"
+            "read it in a step, or pass it to the saga. If it is a service, build this object in the workflow, "
+            f"from stubs: {cls.__name__}(temporal.stub(TheService))"
         )
 
 
-def stub(cls: type[T]) -> T:
-    """A typed stand-in for the instance of `cls` that was given to `SagaPlugin`. Its methods build sagas as usual."""
+def stub(cls: type[T], name: str | None = None) -> T:
+    """A typed stand-in for an instance that was given to `SagaPlugin`. Its methods build sagas as usual.
+
+    `cls` is that instance's own class, and `name` its key in `instances`, if it was given there.
+    """
     if not isinstance(cls, type):
         raise TypeError(f"stub takes a class, got an instance of {type(cls).__name__}")
-    return cast(T, Stub(cls))
+    return cast(T, Stub(cls, name))
+
+
+def activity_type(step_name: str, instance_name: str | None) -> str:
+    return step_name if instance_name is None else f"{instance_name}.{step_name}"

@@ -104,7 +104,8 @@ def _not_undone(trial: Trial, culprit: Delivery) -> Blame:
     return Blame(
         culprit.name,
         "takes effect, and nothing undoes it",
-        "Give it an undo with with_compensation, or wrap it in commit if it is meant to stand.",
+        "Give it an undo with with_compensation. If it is meant to stand, wrap it in commit, together with the "
+        "earlier steps that must stand with it.",
     )
 
 

@@ -64,8 +64,11 @@ async def check_saga_async(setup: Setup, /, **options: Unpack[CheckOptions]) -> 
     >>> import asyncio
     >>> from saga_result import plain_step
     >>> from saga_result.testing import Scenario
-    >>> asyncio.run(check_saga_async(lambda: Scenario(plain_step(asyncio.sleep)(0), snapshot=dict))).steps
-    ('sleep',)
+    >>> async def setup():
+    ...     queue = asyncio.Queue()
+    ...     return Scenario(plain_step(queue.put)("order"), snapshot=queue.empty)
+    >>> asyncio.run(check_saga_async(setup)).steps
+    ('Queue.put',)
     """
     __tracebackhide__ = True
     return _passed(await _check(setup, options, private_loop=False))

@@ -68,10 +68,11 @@ class Menu:
                 hints = declared(step)[1] if step.fails is None else step.fails
                 errors = [error for hint in dict.fromkeys(hints) for error in examples_of(hint)]
             except Exception as error:
+                reason = str(error).partition("\n")[0] or type(error).__name__
                 raise TypeError(
-                    f"the declared errors of the step {step.name!r} cannot be built: {error}. "
-                    f"Or list them yourself, with failures={{{step.name!r}: [...]}}"
-                ) from error
+                    f"the declared errors of the step {step.name!r} cannot be built, so list them yourself, with "
+                    f"failures={{{step.name!r}: [...]}} ({reason})"
+                ) from None
         return [Variant(Reply(Verdict.REFUSED, error)) for error in errors]
 
 

@@ -1,5 +1,6 @@
 """What the trials of one check add up to."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 
@@ -29,7 +30,7 @@ class Tally:
         self._dropped: dict[tuple[str, str], None] = {}
         self._bodies: set[str] = set()
         self._drops: dict[str, tuple[Drop, Trial]] = {}
-        self._changed = False
+        self._changed = self._succeeded = False
 
     def observe(self, trial: Trial) -> None:
         self.name = trial.name
@@ -41,6 +42,7 @@ class Tally:
         self._dropped.update(dict.fromkeys(trial.atlas.dropped))
         self._bodies |= trial.atlas.bodies
         self._changed = self._changed or not same(trial.snapshots[0], trial.final)
+        self._succeeded |= trial.succeeded
         if trial.drops and trial.succeeded and all(each.done or each.strike for each in trial.deliveries):
             for drop in trial.drops:
                 if drop.statement is None:
@@ -71,6 +73,8 @@ class Tally:
                 notes.append(f"in failures, but never called: {listing(unused)}")
             if not self._changed:
                 notes.append("every trial ended with the snapshot that it began with: does the snapshot see the steps?")
+                if self._succeeded:  # Then the check has proved nothing, and a test seldom reads the report.
+                    warnings.warn(notes[-1], stacklevel=1)
         unreached = [name for name, action in self._dropped if (name, action) not in self._reached]
         return Report(
             self.name,

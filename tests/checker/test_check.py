@@ -111,7 +111,8 @@ def test_the_report_tells_what_was_covered_and_what_was_not():
 
 
 def test_a_snapshot_that_sees_nothing_gets_a_note():
-    assert "does the snapshot see the steps?" in str(check_saga(scenario(lambda: Shop().main())))
+    with pytest.warns(UserWarning, match="does the snapshot see the steps"):
+        assert "does the snapshot see the steps?" in str(check_saga(scenario(lambda: Shop().main())))
 
 
 def test_faults_picks_kinds():
@@ -148,6 +149,7 @@ def orders_tried(branches, steps, **options):
     return set(map(tuple, seen))
 
 
+@pytest.mark.filterwarnings("ignore:every trial ended")
 def test_every_order_is_tried_when_they_are_few_and_a_seeded_sample_beyond():
     assert [len(orders_tried(*shape)) for shape in [(3, 1), (2, 3), (4, 1), (6, 2)]] == [6, 20, 24, 24]
     assert orders_tried(6, 2, seed=1) == orders_tried(6, 2, seed=1) != orders_tried(6, 2, seed=2)
@@ -191,6 +193,7 @@ def refusals(function, **options):
     return seen
 
 
+@pytest.mark.filterwarnings("ignore:every trial ended")
 def test_each_declared_error_is_tried():
     @step
     def pay() -> Result[None, Declined | Reason | Literal["a", "b"] | Traced]:

@@ -242,6 +242,7 @@ def _combined(parts):
 PROGRAMS = st.recursive(st.tuples(st.sampled_from(["put", "put", "retried", "refuse"])), _combined, max_leaves=5)
 
 
+@pytest.mark.filterwarnings("ignore:every trial ended")
 @settings(max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(PROGRAMS, st.booleans(), st.booleans())
 @example(("beside", ("put",), ("retried",)), False, False)

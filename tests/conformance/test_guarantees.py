@@ -4,6 +4,7 @@ import logging
 from datetime import UTC, datetime
 from decimal import Decimal
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pytest
 from returns.result import Failure, Success
@@ -333,6 +334,7 @@ THINGS = [
     Decimal("0.10"),
     PARCEL.sent,
     PARCEL.id,
+    datetime(2030, 10, 27, 1, 30, tzinfo=ZoneInfo("America/Lima")),
     [Nope("x"), No("x")],
     {2: PARCEL},
     (1, "a"),
@@ -344,6 +346,7 @@ def test_arguments_values_and_errors_arrive_as_their_own_classes(runner):
     arrived = runner(parallel(*there_and_back, limit=1)).result.unwrap()
     assert list(arrived) == world.effects == THINGS
     assert list(map(type, arrived)) == list(map(type, world.effects)) == list(map(type, THINGS))
+    assert ZoneInfo("America/Lima") in [getattr(thing, "tzinfo", None) for thing in arrived]
 
 
 def test_a_plain_steps_exception_arrives_as_itself(runner):

@@ -205,3 +205,12 @@ def test_g16_a_saga_that_was_handed_over_does_not_warn(go, recwarn):
     del whole, journal
     gc.collect()
     assert [str(warning.message) for warning in recwarn] == []
+
+
+def test_g16_yield_from_a_failure_names_its_fix():
+    @saga
+    def body():
+        yield from Failure("no")
+
+    with pytest.raises(TypeError, match=r"the body of 'body' must yield only sagas.*use fail\(\.\.\.\)"):
+        run(body())

@@ -108,6 +108,16 @@ def test_a_step_needs_no_annotations(engine):
     assert in_workflow(engine, lambda: dbos.run(step(lambda: Failure(No("a")))())) == Failure(No("a"))
 
 
+def test_an_undo_runs_even_if_its_annotation_cannot_be_resolved(engine):
+    @step
+    def release(name) -> "Result[None, OnlyForTypeCheckers]":  # noqa: F821
+        world.effects.append(f"undo {name}")
+
+    steps = in_turn(with_compensation(do("a"), release), do("b", "refuse"))
+    assert in_workflow(engine, lambda: dbos.run(steps)) == Failure(No("b"))
+    assert world.effects == ["a", "undo a"]
+
+
 def test_an_answer_that_cannot_be_stored_leaves_the_step_in_doubt_and_is_not_repeated(engine, caplog):
     with pytest.raises(TypeError, match="the step 'give' ran, but its answer was not stored: a lock"):
         in_workflow(engine, lambda: dbos.run(give(threading.Lock())))

@@ -83,7 +83,7 @@ def test_misuse_is_refused():
     with pytest.raises(RuntimeError, match="only inside a step"):
         resonate.context()
     with pytest.raises(TypeError, match="Context first"):
-        asyncio.run(resonate.run_async(do("a"), do("a")))
+        asyncio.run(resonate.run_async(steps := do("a"), steps))
     with pytest.raises(ValueError, match="Resonate runs no step after"):
-        play(do("a"), compensate_on_cancel=True, retry=ONCE)
+        play(steps, compensate_on_cancel=True, retry=ONCE)
     assert world.effects == []

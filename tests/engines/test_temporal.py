@@ -141,6 +141,14 @@ def test_the_plugin_refuses_what_could_not_run():
             temporal.SagaPlugin(steps=steps)
 
 
+def test_two_instances_of_one_class_are_told_apart_by_name(idle, tmp_path):
+    banks = {name: Bank(tmp_path / name).open({"main": 10}) for name in ("eu", "us")}
+    eu, us = (temporal.stub(Bank, name) for name in banks)
+    with idle.worker(plugins=[temporal.SagaPlugin(instances=banks)]):
+        idle.result(idle.start(in_turn(with_compensation(eu.withdraw("main", 3), eu.refund), us.deposit("main", 3))))
+    assert [bank.balances() for bank in banks.values()] == [{"main": 7}, {"main": 13}]
+
+
 def test_nonsense_is_refused_where_it_is_written():
     with pytest.raises(ValueError, match="local activity"):
         temporal.Route(local=True, task_queue="other")

@@ -10,6 +10,7 @@ from decimal import Decimal
 from enum import Enum, IntEnum
 from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypedDict, TypeVar
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
@@ -150,7 +151,7 @@ PLAIN = st.recursive(
     | st.text()
     | st.binary()
     | st.decimals(allow_nan=False, allow_infinity=False)
-    | st.datetimes().map(lambda time: time.replace(fold=0)),
+    | st.datetimes(),
     lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(st.text() | st.integers(), inner),
     max_leaves=10,
 )
@@ -164,6 +165,26 @@ def test_plain_data_keeps_its_types_and_order(value):
 
 def test_a_class_without_equality_is_compared_by_its_fields():
     assert through(Blob(b"\xff"), Blob).data == b"\xff"
+
+
+class Patch(BaseModel):
+    ward: str | None = None
+    allergy: str | None = None
+    until: tuple[datetime, ...] = ()
+
+
+def test_what_equality_cannot_see_is_kept_too():
+    twice = datetime(2030, 10, 27, 1, 30, fold=1, tzinfo=ZoneInfo("Europe/London"))
+    sent = Page([{"a": Patch(ward="east", until=(twice,))}])
+    patch = through(sent, Page[dict[str, Patch]]).items[0]["a"]
+    assert patch.model_fields_set == {"ward", "until"}
+    assert repr(patch.until[0]) == repr(through(twice)) == repr(twice)
+
+
+def test_only_the_return_annotation_must_resolve_for_a_reply():
+    def refund(payment: "OnlyForTypeCheckers") -> "Result[Card, Voucher]": ...  # noqa: F821
+
+    assert declared(step_of(step(refund))) == ([Card], [Voucher])
 
 
 def test_version_1_is_fixed():
