@@ -16,9 +16,9 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from types import MemberDescriptorType, NoneType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -26,6 +26,7 @@ from typing_extensions import is_protocol, is_typeddict
 
 from saga_result._engine import records
 from saga_result._engine.classes import blank_exception, descendants, loaded, module_of, only_one
+from saga_result._engine.notes import fields_of
 from saga_result._errors import RollbackError, UndoFailure
 from saga_result._hints import members
 from saga_result._stack import by_name_only, undo_names
@@ -37,6 +38,7 @@ _SCALARS = (NoneType, bool, int, str)
 _COLLECTIONS: dict[str, type] = {kind.__name__: kind for kind in (tuple, set, frozenset, dict)}
 _STANDARD = (float, bytes, Decimal, UUID, datetime, date, time, timedelta)
 _BUILT_IN = {*_SCALARS, *_COLLECTIONS.values(), *_STANDARD, list}
+_FAILURES_IN_FULL = 20  # Of a RollbackError. The rest keep only the name of their error's class.
 _LARGEST_ATTRIBUTE = 65_536  # An exception may hold a whole response, and engines limit what they store.
 
 
@@ -44,7 +46,7 @@ class Codec:
     """Encodes what some annotations allow. `Any` allows every dataclass, model, enum and named tuple."""
 
     def __init__(self, hints: Iterable[Any]) -> None:
-        self._hints: dict[type, Any] = {}
+        self._hints: dict[Any, Any] = {}
         self._open = False
         ahead = [member for hint in hints for member in members(hint)]
         for hint in ahead:
@@ -57,7 +59,9 @@ class Codec:
             elif cls in (list, *_COLLECTIONS.values()) or cls.__module__ == "collections.abc":
                 self._open |= not arguments
             elif not any(cls == plain for plain in _BUILT_IN):  # `==` sees through a sandbox's proxy of a class.
-                self._hints[cls] = hint
+                for each in dict.fromkeys((cls, records.origin_of(cls))):
+                    known = self._hints.setdefault(each, hint)
+                    self._hints[each] = hint if known == hint else known | hint  # Box[int] and Box[str].
             ahead += (member for argument in arguments for member in members(argument) if member not in ahead)
         self._declared = tuple(self._hints)
         self._by_tag = {(cls.__qualname__, module_of(cls)): cls for cls in (*_STANDARD, *self._declared)}
@@ -66,14 +70,16 @@ class Codec:
         """Refuse a declared class that could never be stored, before the step runs and returns one."""
         try:
             for cls, hint in self._hints.items():
-                if not issubclass(cls, Exception) and not any(map(_is_record, list(descendants([cls]))[1:])):
+                is_base = any(map(_is_record, list(descendants([cls]))[1:]))
+                if not (is_base or issubclass(cls, Exception) or _wraps_exception(cls)):
                     records.adapter(hint)
         except TypeError as error:
             raise TypeError(f"the step {step!r} cannot run on an engine: {error}") from None
         return self
 
     def encode(self, value: Any) -> Any:
-        cls, notes = type(value), None
+        cls: Any = type(value)
+        notes = None
         if cls in _SCALARS or (cls is float and math.isfinite(value)):
             return value
         if cls is list:
@@ -85,7 +91,10 @@ class Codec:
         elif isinstance(value, Exception):
             data = _encode_exception(value)
         elif cls in _STANDARD or isinstance(value, self._declared) or (self._open and _is_record(cls)):
-            data, notes = records.dump(value, self._hints.get(cls, cls))
+            if _wraps_exception(cls):
+                data = {"$fields": {name: OPEN.encode(getattr(value, name)) for name in fields_of(value)}}
+            else:
+                data, notes = records.dump(value, self._hints.get(cls, cls))
         else:
             raise TypeError(
                 f"a {type_name(value)} cannot be stored: it must be a dataclass, a Pydantic model or an enum, "
@@ -106,16 +115,31 @@ class Codec:
         if cls is None and self._open and (found := loaded(name, module, (object,))) and _is_record(found):
             cls = found
         cls = cls or only_one(name.rpartition(".")[2], self._declared)  # It has moved to another module.
-        if type(value) is dict and "$bases" in value:
+        if type(value) is dict and "$bases" in value and (cls is None or issubclass(cls, BaseException)):
             return _decode_exception(cls, name, module, value)
         if cls is None:
             raise TypeError(f"the stored {name!r} of {module!r} is not a class that the annotations allow")
+        if dataclasses.is_dataclass(cls) and "$fields" in value:
+            record: object = object.__new__(cls)
+            for field, stored in value["$fields"].items():
+                object.__setattr__(record, field, OPEN.decode(stored))
+            return record
         return records.load(value, data.get("notes", {}), self._hints.get(cls, cls))
 
 
 def _is_record(cls: type) -> bool:
     is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
     return is_named_tuple or dataclasses.is_dataclass(cls) or issubclass(cls, BaseModel | Enum)
+
+
+@lru_cache(maxsize=512)
+def _wraps_exception(cls: type) -> bool:
+    """Whether it is a dataclass with an exception in a field, as `catch` often makes. Pydantic cannot store that."""
+    try:
+        hints = get_type_hints(cls).values() if dataclasses.is_dataclass(cls) else ()
+    except NameError:
+        return False
+    return any(isinstance(each, type) and issubclass(each, Exception) for hint in hints for each in members(hint))
 
 
 OPEN = Codec([Any])
@@ -129,7 +153,10 @@ def lineage(cls: type) -> list[list[str]]:
 def _encode_exception(exception: Exception) -> dict[str, Any]:
     data: dict[str, Any] = {"$bases": lineage(type(exception))[1:]}
     if isinstance(exception, RollbackError):
-        failures = [[failure.step, _at_best(failure.error)] for failure in exception.failures]
+        failures = [
+            [step, _at_best(error) if number < _FAILURES_IN_FULL else type_name(error)]
+            for number, (step, error) in enumerate(exception.failures)
+        ]
         return data | {
             "cause": _at_best(exception.cause),
             "failures": failures,
@@ -192,11 +219,11 @@ def restore(text: str) -> Any:
     return OPEN.decode(json.loads(text))
 
 
-def make_picklable(exception: BaseException) -> None:
+def make_picklable(exception: object) -> None:
     """Engines pickle a workflow's outcome, and an exception with its own `__init__` does not survive that."""
     if isinstance(exception, Exception) and hasattr(type(exception).__init__, "__code__"):
-        vars(exception)["__reduce_ex__"] = partial(_reduced, json.dumps(OPEN.encode(exception)))
+        vars(exception)["__reduce_ex__"] = partial(_reduced, exception)
 
 
-def _reduced(text: str, protocol: int) -> tuple[Any, ...]:
-    return restore, (text,)
+def _reduced(exception: Exception, protocol: int) -> tuple[Any, ...]:
+    return restore, (json.dumps(OPEN.encode(exception)),)

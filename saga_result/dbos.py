@@ -15,6 +15,7 @@ from saga_result._core.execute import execute
 from saga_result._core.turns import Strand
 from saga_result._engine.rounds import Rounds, aborted, deliver_picklable, record, refuse_cancel_option
 from saga_result._local.blocking import Blocking, drive
+from saga_result._local.threads import FOR_A_LOOP, Threads
 from saga_result._options import Options
 from saga_result._saga import AnySaga, Saga, claim
 from saga_result._step import Reply
@@ -106,15 +107,25 @@ class _Checkpoints(Rounds):
         return replies
 
     async def _at_once(self, slots: list[tuple[Strand, StepReservation]]) -> list[Reply]:
+        loop, holders = asyncio.get_running_loop(), Threads(FOR_A_LOOP // 2)
+
         async def checkpoint(call: Call, slot: StepReservation) -> Reply:
+            attempt = partial(record, call, self.threaded)
             try:
-                return Reply(DONE, await slot.run_async(_named(call), partial(record, call, self.threaded)))
+                if self._blocking is None:
+                    return Reply(DONE, await slot.run_async(_named(call), attempt))
+                # Not `run_async`: it needs a thread of DBOS's own, and `def` workflows may be holding them all.
+                on_loop = lambda: asyncio.run_coroutine_threadsafe(attempt(), loop).result()  # noqa: E731
+                stored = holders.submit(partial(slot.run, _named(call), on_loop))
+                await self.threaded.outwait(stored, call.fiber, lambda: None)
+                return Reply(DONE, stored.result())
             except BaseException as exception:
                 return aborted(call, exception)
 
         tasks = [asyncio.create_task(checkpoint(s.request, slot), context=s.context.copy()) for s, slot in slots]
         for task in tasks:
             await self.threaded.outwait(task, slots[0][0].request.fiber, lambda: [each.cancel() for each in tasks])
+        holders.release()
         return [task.result() for task in tasks]
 
 

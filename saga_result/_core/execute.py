@@ -45,7 +45,10 @@ async def execute(saga: AnySaga, runner: Runner, options: Options) -> Any:
     fiber = Fiber(run, runner)
     cause, unwound = None, False
     try:
-        outcome = fiber.checkpoint(await interpret(saga, fiber))
+        outcome = await interpret(saga, fiber)
+        if runner.durable and run.abort is None:
+            await runner.flush(fiber)
+        outcome = fiber.checkpoint(outcome)
         if type(outcome) is not Fault:
             fiber.stack = None
         else:
@@ -53,8 +56,8 @@ async def execute(saga: AnySaga, runner: Runner, options: Options) -> Any:
             unwound = outcome.unwinds(run.policy)
             if unwound and fiber.stack:
                 outcome = fiber.checkpoint(await unwind(fiber, cause, interpret) or outcome)
-    except GeneratorExit as closed:  # Closing a coroutine raises at every `await`, whatever the inner one returned.
-        outcome = fiber.abort(closed)
+    except BaseException as ending:  # Closing a coroutine raises at every `await`, whatever the inner one returned.
+        outcome = fiber.abort(ending)
     if run.audit and not run.abort and (problem := run.audit()):
         if type(outcome) is Fault and outcome.kind is not REFUSAL:
             problem.__context__ = outcome.error

@@ -52,10 +52,9 @@ def returned_container(name: str, answer: object) -> TypeError:
 
 def check_not_iterated(name: str, exception: BaseException) -> None:
     """`yield from Failure(error)` is valid Python, which ends in an exception that explains nothing."""
-    if type(exception) is UnwrapFailedError:
-        from traceback import walk_tb  # Slow to import.
-
-        codes = (frame.f_code for frame, _ in walk_tb(exception.__traceback__))
-        if Result.__iter__.__code__ in codes:
+    trace = exception.__traceback__
+    while trace and type(exception) is UnwrapFailedError:
+        if trace.tb_frame.f_code is Result.__iter__.__code__:
             problem = f"the body of {name!r} must yield only sagas"
             raise not_a_saga(problem, exception.halted_container) from exception
+        trace = trace.tb_next

@@ -48,6 +48,9 @@ class Runner:
         """Run `work` where a cancellation cannot reach it."""
         return await work
 
+    async def flush(self, fiber: Fiber) -> None:
+        """The saga has ended. A durable runner makes sure that what it has done cannot be forgotten."""
+
     def classify(self, exception: BaseException) -> Kind:
         """Say whether what is not an `Exception` is a real cancellation, or an abort."""
         return ABORT

@@ -18,7 +18,7 @@ from saga_result._core.runner import Runner
 from saga_result._step import Reply, Verdict
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Strand:
     """The run or a branch, as a coroutine. Its steps should be called in a copy of `context`."""
 
@@ -53,6 +53,7 @@ class Turns(Runner):
         """Run a coroutine that uses this runner to its end."""
         ready: deque[tuple[Strand, Reply | None]] = deque([(Strand(work, copy_context()), None)])
         parked: list[Strand] = []
+        freed: dict[Strand, None] = {}  # Groups that may start more, once every failure of this round has been seen.
 
         def tend(strand: Strand) -> None:
             while branch := strand.request.take(self):
@@ -62,15 +63,23 @@ class Turns(Runner):
                 ready.append((strand, None))
 
         while True:
-            while ready:
+            while ready or freed:
+                if not ready:
+                    tend(freed.popitem()[0])
+                    continue
                 strand, reply = ready.popleft()
                 try:
                     strand.request = strand.context.run(strand.work.send, reply)
                 except StopIteration as stop:
                     if strand.parent is None:
                         return stop.value
-                    strand.parent.children -= 1
-                    tend(strand.parent)
+                    parent = strand.parent
+                    parent.children -= 1
+                    if parent.request.can_start():
+                        freed[parent] = None
+                    else:
+                        freed.pop(parent, None)
+                        tend(parent)
                 else:
                     tend(strand) if isinstance(strand.request, Group) else parked.append(strand)
             try:

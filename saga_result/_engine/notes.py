@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 Notes = dict[str, Any]
 
-_PLAIN = frozenset({NoneType, bool, int, float, str})
+PLAIN = frozenset({NoneType, bool, int, float, str})
 
 
 def fields_of(value: Any) -> Iterable[str]:
@@ -41,7 +41,7 @@ def notes_on(value: Any) -> Notes:
         return notes
     if BaseModel in type(value).__mro__ and not value.model_fields_set >= type(value).model_fields.keys():
         notes["set"] = sorted(value.model_fields_set)
-    inner = {str(at): found for at, part in _parts(value) if type(part) not in _PLAIN and (found := notes_on(part))}
+    inner = {str(at): found for at, part in _parts(value) if type(part) not in PLAIN and (found := notes_on(part))}
     return {**notes, "in": inner} if inner else notes
 
 

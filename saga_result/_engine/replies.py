@@ -1,5 +1,6 @@
 """A step's reply as an engine stores it: `{"version": 1, "verdict": "done", "payload": ...}`."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -27,12 +28,13 @@ class Replies:
                 raise
             self._codecs = {DONE: OPEN, REFUSED: OPEN}
 
-    def pack(self, reply: Reply) -> tuple[Reply, dict[str, Any]]:
+    def pack(self, reply: Reply, check: Callable[[object], object] = bool) -> tuple[Reply, dict[str, Any]]:
         """Give the reply as it will be read, and its data. What is no `Exception` is the engine's: raise it."""
         if reply.verdict not in self._codecs and not isinstance(reply.payload, Exception):
             raise reply.payload
         try:
-            return reply, pack(reply, self._codecs.get(reply.verdict, OPEN))
+            check(data := pack(reply, self._codecs.get(reply.verdict, OPEN)))
+            return reply, data
         except Exception as error:
             broken = Reply(BROKEN, TypeError(f"the step {self._name!r} ran, but its answer was not stored: {error}"))
             return broken, pack(broken)

@@ -5,6 +5,7 @@ of calls never depends on timing, and a replay hands each branch its own results
 retry budget outlives a crash.
 """
 
+import asyncio
 import json
 import traceback
 from hashlib import sha256
@@ -12,7 +13,7 @@ from typing import Any
 
 from returns.result import Result
 
-from saga_result._core.calls import ABORTED, DONE, REFUSED, UNSENT, Call
+from saga_result._core.calls import ABORTED, DONE, RAISED, REFUSED, UNSENT, Call
 from saga_result._core.execute import deliver
 from saga_result._core.faults import REFUSAL, Fault
 from saga_result._core.runner import Runner
@@ -55,6 +56,7 @@ class Rounds(Turns, Host):
             reply = replies.unpack(data)
         except Exception as error:
             return Reply(ABORTED, error)
+        make_picklable(reply.payload)  # It may be wrapped in the workflow's outcome.
         if "traceback" in data:
             object.__setattr__(reply.payload, "__cause__", StepTraceback(f"\n{data['traceback']}"))
         return reply
@@ -73,10 +75,20 @@ async def record(call: Call, local: Runner) -> str:
     """Make one attempt in this process, and give the text to store."""
     if call.attempt > 1:
         await local.pause(call, call.attempt - 1)
-    reply, data = replies_of(call.step, bool(call.fiber.undoing)).pack(await local.attempt(call))
+    reply = await local.attempt(call)
+    if isinstance(reply.payload, asyncio.CancelledError) and not _is_cancelled(call):
+        stray = RuntimeError(f"the step {call.step.name!r} awaited something that had been cancelled")
+        stray.__cause__ = reply.payload  # Raised as it is, the engine would take it for a shutdown, and wait for ever.
+        reply = Reply(RAISED, stray)
+    reply, data = replies_of(call.step, bool(call.fiber.undoing)).pack(reply)
     if reply.verdict not in (DONE, REFUSED):
         data["traceback"] = "".join(traceback.format_exception(reply.payload))[-16_384:]
     return json.dumps(data)
+
+
+def _is_cancelled(call: Call) -> bool:
+    task = asyncio._get_running_loop() and asyncio.current_task()
+    return bool(call.fiber.run.abort or (task and task.cancelling()))
 
 
 def refuse_cancel_option(options: Options, engine: str) -> None:
@@ -89,6 +101,6 @@ def refuse_cancel_option(options: Options, engine: str) -> None:
 
 def deliver_picklable(outcome: Any) -> Result[Any, Any]:
     """`deliver`, for a caller whose own outcome the engine will pickle. A bug in a body is left as it is."""
-    if type(outcome) is Fault and (outcome.step or outcome.kind is REFUSAL or isinstance(outcome.error, RollbackError)):
+    if type(outcome) is Fault and (outcome.kind is REFUSAL or isinstance(outcome.error, RollbackError)):
         make_picklable(outcome.error)
     return deliver(outcome)

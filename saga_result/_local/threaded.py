@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
-from saga_result._core.calls import PENDING, RAISED, TIMED_OUT, Call
+from saga_result._core.calls import PENDING, RAISED, TIMED_OUT, UNSENT, Call
 from saga_result._core.fiber import Fiber
 from saga_result._core.group import Group
 from saga_result._local.host import backoff, start_timed
@@ -22,7 +23,7 @@ class Threaded(Tasks):
             reply = call.start()
         else:
             self.threads = self.threads or Threads(FOR_A_LOOP)
-            future = self.threads.submit(lambda: start_timed(call))
+            future = self.threads.submit(partial(_start_unless_cancelled, call))
             await self.outwait(future, call.fiber, lambda: None)
             reply = future.result()
         return await self.finish(call, reply) if reply.verdict is PENDING else reply
@@ -39,6 +40,8 @@ class Threaded(Tasks):
             error = TimeoutError(f"the step {call.step.name!r} did not finish within {call.timeout:g} s")
             error.__cause__ = expiry.__cause__
             return Reply(TIMED_OUT, error)
+        except asyncio.CancelledError as cancellation:
+            return Reply(RAISED, cancellation)
         return reply
 
     async def pause(self, call: Call, failures: int) -> None:
@@ -69,3 +72,8 @@ class Threaded(Tasks):
         if self.threads is not None:
             self.threads.release()
             self.threads = None
+
+
+def _start_unless_cancelled(call: Call) -> Reply:
+    """A step may have had to queue for its thread."""
+    return start_timed(call) if call.fiber.cancel is None else Reply(UNSENT, call.fiber.cancel)

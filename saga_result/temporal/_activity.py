@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from temporalio import activity
@@ -17,6 +18,7 @@ from saga_result._saga import AnySaga, Invoke
 from saga_result._step import Reply, step_of
 from saga_result._wire import lineage
 from saga_result.temporal._requests import requests_of
+from saga_result.temporal._window import size_of
 
 
 def as_activity(name: str, build: Callable[..., AnySaga], local: Threaded) -> Callable[..., Any]:
@@ -36,7 +38,7 @@ def as_activity(name: str, build: Callable[..., AnySaga], local: Threaded) -> Ca
         call.timeout = limit.total_seconds() if limit else None
         beating = info.heartbeat_timeout and asyncio.create_task(_beat(info.heartbeat_timeout.total_seconds()))
         try:
-            reply, data = replies.pack(await local.attempt(call))
+            reply, data = replies.pack(await local.attempt(call), partial(size_of, what="it"))
         finally:
             if beating:
                 beating.cancel()
@@ -91,6 +93,6 @@ def _failure(reply: Reply, data: dict[str, Any], retry_on: list[list[str]]) -> A
             category=error.category,
         )
     else:
-        failure = ApplicationError(str(error), data, type=name, non_retryable=not retries)
+        failure = ApplicationError(str(error)[:10_000], data, type=name, non_retryable=not retries)
     failure.__cause__ = None if isinstance(error, RollbackError) else error.__cause__
     return failure.with_traceback(error.__traceback__)

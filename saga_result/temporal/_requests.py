@@ -1,14 +1,14 @@
 """An activity's input: a step's arguments, its keys, and which exceptions to retry."""
 
 import inspect
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from saga_result._core.calls import Call
 from saga_result._engine.replies import check_version
 from saga_result._hints import hints_of
 from saga_result._retry import Retry
-from saga_result._step import Step
+from saga_result._step import Step, layers
 from saga_result._wire import VERSION, Codec, lineage
 from saga_result.temporal._stub import Stub
 
@@ -18,7 +18,8 @@ class Requests:
 
     def __init__(self, step: Step) -> None:
         self._name = step.name
-        names = list(inspect.signature(step.function).parameters)
+        bound = {name for layer in layers(step.function) if isinstance(layer, partial) for name in layer.keywords}
+        names = [name for name in inspect.signature(step.function).parameters if name not in bound]
         self.is_method = names[:1] in (["self"], ["cls"])
         hints = hints_of(step.function)
         wanted = [*names[self.is_method :], "return"]

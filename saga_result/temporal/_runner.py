@@ -1,16 +1,13 @@
 """The runner inside a workflow."""
 
 import asyncio
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import timedelta
 from types import MappingProxyType
 from typing import Any, TypeVar, Unpack
 
 from returns.result import Result
 from temporalio import exceptions, workflow
-from temporalio.common import RetryPolicy
 
 from saga_result import _checks
 from saga_result._core.calls import ABORTED, DONE, RAISED, TIMED_OUT, UNSENT, Call
@@ -18,32 +15,26 @@ from saga_result._core.execute import deliver, execute
 from saga_result._core.faults import REFUSAL, Fault
 from saga_result._core.fiber import Fiber
 from saga_result._core.group import Group
-from saga_result._engine.defaults import apply_defaults
 from saga_result._engine.replies import replies_of
 from saga_result._errors import RollbackError
 from saga_result._local.host import backoff
 from saga_result._local.tasks import Tasks
 from saga_result._local.threaded import Threaded
 from saga_result._options import Options
-from saga_result._retry import Retry
 from saga_result._saga import Saga, claim
-from saga_result._stack import action_name
 from saga_result._step import Reply, step_of
-from saga_result._text import printable
 from saga_result.temporal._budget import EVENTS, Budget, HistoryLimitError
 from saga_result.temporal._outcomes import RollbackFailure, packed_in
-from saga_result.temporal._requests import requests_of
 from saga_result.temporal._routes import Route
+from saga_result.temporal._schedule import activity_options
 from saga_result.temporal._steps import IN_WORKFLOW, Existing
-from saga_result.temporal._stub import Stub, activity_type
+from saga_result.temporal._window import Window, size_of
 
 T = TypeVar("T")
 E = TypeVar("E")
 S = TypeVar("S")  # Any step. A mapping is invariant in its keys, so no one type would take every table of routes.
 
-_MOST_IN_FLIGHT = 500  # Temporal allows a workflow 2,000 pending activities.
-_LISTENING = 10.0  # The heartbeat timeout that lets an activity hear a cancellation, when its route has none.
-_ONCE = RetryPolicy(maximum_attempts=1)
+_MARKER = 500  # About the bytes that record a local activity, besides its answer.
 _REMOTE = Route()
 
 
@@ -82,7 +73,9 @@ class _Activities(Tasks):
     def __init__(self, route: Route, routes: dict[str, Route], budget: Budget) -> None:
         self._id = workflow.uuid4().hex
         self._route, self._routes, self._budget = route, routes, budget
-        self._in_flight: dict[asyncio.Future[Any], None] = {}
+        # Temporal allows a workflow 2,000 pending activities, and as many children.
+        self._activities, self._waits = Window(500), Window(1500)
+        self._largest: dict[str, int] = {}  # The largest answer so far of each step.
         self._originals: dict[int, tuple[object, BaseException]] = {}
 
     def original(self, error: object) -> BaseException | None:
@@ -99,11 +92,22 @@ class _Activities(Tasks):
         return True  # An eviction or a failed workflow task: either way, the workflow is replayed and goes on.
 
     def room(self, group: Group, running: int) -> int:
-        return max(_MOST_IN_FLIGHT - len(self._in_flight), 0 if running else 1)
+        return max(self._activities.most - len(self._activities), 0 if running else 1)
 
     def when_room(self, wake: Callable[[], None]) -> None:
-        if len(self._in_flight) >= _MOST_IN_FLIGHT:
-            next(iter(self._in_flight)).add_done_callback(lambda _: wake())
+        if len(self._activities) == self._activities.most and (oldest := self._activities.oldest()):
+            oldest.add_done_callback(lambda _: wake())
+
+    async def flush(self, fiber: Fiber) -> None:
+        # If a cancellation has come meanwhile, the server rejects a task that would close the workflow, and with it
+        # the record of its local activities. They could then not be undone.
+        if self._activities.held and fiber.run.policy.compensate_on_cancel:
+            await self._end_task(fiber)
+
+    async def _end_task(self, fiber: Fiber) -> None:
+        held = self._activities.held
+        await self.outwait(asyncio.ensure_future(workflow.sleep(0.001)), fiber, lambda: None)
+        self._activities.held = max(0, self._activities.held - held)
 
     async def confirm_cancel(self) -> None:
         # An eviction cancels every task too, but then this raises. And it returns only when the workflow is idle, so
@@ -116,25 +120,32 @@ class _Activities(Tasks):
 
     async def attempt(self, call: Call) -> Reply:
         fiber, step = call.fiber, call.step
-        while len(self._in_flight) >= _MOST_IN_FLIGHT and fiber.cancel is None:
-            await self.outwait(next(iter(self._in_flight)), fiber, lambda: None)
-        if fiber.cancel is not None:
-            return Reply(UNSENT, fiber.cancel)
+        in_workflow, route = step.engine is IN_WORKFLOW, self._routes.get(step.name, self._route)
+        window = self._waits if in_workflow else self._activities
         try:
+            options, size = ({}, 0) if in_workflow else activity_options(call, route)
+            while fiber.cancel is None and not window.fits(size := max(size, self._largest.get(step.name, 0))):
+                oldest = window.oldest()
+                await (self._end_task(fiber) if oldest is None else self.outwait(oldest, fiber, lambda: None))
+                await asyncio.sleep(0)  # Let that step's own lane take it out of the window.
+            if fiber.cancel is not None:
+                return Reply(UNSENT, fiber.cancel)
             if not fiber.undoing:
-                self._budget.admit(call, len(self._in_flight))
-            in_workflow = step.engine is IN_WORKFLOW
-            handle = asyncio.ensure_future(Threaded().attempt(call)) if in_workflow else self._schedule(call)
+                self._budget.admit(call, len(self._activities) + len(self._waits))
+            start: Any = workflow.start_local_activity if route.local else workflow.start_activity
+            handle = asyncio.ensure_future(Threaded().attempt(call)) if in_workflow else start(**options)
         except HistoryLimitError as error:
             return Reply(UNSENT, error)
         except Exception as error:
             failure = exceptions.ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
             return self._rebuilt(Reply(UNSENT, error), failure)
 
-        if not in_workflow:
-            self._in_flight[handle] = None
-            handle.add_done_callback(self._in_flight.pop)
-        await self._wait(handle, fiber)
+        window.add(handle, size)
+        try:
+            await self._wait(handle, fiber)
+        finally:
+            window.remove(handle)
+        window.held += _MARKER if route.local and not in_workflow else 0
         try:
             answer: Any = handle.result()
         except (exceptions.FailureError, asyncio.CancelledError) as failure:
@@ -142,43 +153,15 @@ class _Activities(Tasks):
         if in_workflow:
             reply: Reply = answer
             return self._failed(call, reply.payload) if reply.verdict is RAISED else reply
-        return Reply(DONE, answer) if step.engine else _read(call, answer)
+        if step.engine:
+            return Reply(DONE, answer)
+        size = size_of(answer, "the answer")
+        self._largest[step.name] = max(size, self._largest.get(step.name, 0))
+        window.held += size * route.local
+        return _read(call, answer)
 
     async def _wait(self, handle: asyncio.Future[Any], fiber: Fiber) -> None:
         await self.outwait(handle, fiber, lambda: handle.done() or handle.cancel())
-
-    def _schedule(self, call: Call) -> asyncio.Future[Any]:
-        fiber, existing = call.fiber, call.step.engine
-        retry, timeout = apply_defaults(call)
-        route = self._routes.get(call.step.name, self._route)
-        waits = fiber.run.policy.compensate_on_cancel
-        cancellation = workflow.ActivityCancellationType
-        options: dict[str, Any] = {
-            "activity": call.step.name,
-            "activity_id": call.info().key,
-            "start_to_close_timeout": timedelta(seconds=timeout),
-            "cancellation_type": cancellation.WAIT_CANCELLATION_COMPLETED if waits else cancellation.TRY_CANCEL,
-            "summary": fiber.undoing and _summary(action_name(fiber.undoing.entry)),
-        }
-        heartbeat = route.heartbeat
-        if isinstance(existing, Existing):
-            if call.kwargs:
-                raise TypeError(f"the activity {call.step.name!r} takes its arguments by position only")
-            # Temporal cannot be told what alone to retry, and this activity will not say, so the core retries it.
-            args = [argument for argument in call.args if type(argument) is not Stub]
-            options.update(activity=existing.activity, args=args, result_type=existing.returns, retry_policy=_ONCE)
-        else:
-            replies_of(call.step)
-            if call.args and type(owner := call.args[0]) is Stub:
-                options["activity"] = activity_type(call.step.name, owner._instance_name)
-            options.update(args=[requests_of(call.step).pack(call, retry)], retry_policy=_policy(retry))
-            call.retry = None
-            heartbeat = heartbeat or (_LISTENING if waits and call.step.is_async and not fiber.undoing else None)
-        if route.local:
-            return workflow.start_local_activity(**options)
-        beat = heartbeat and timedelta(seconds=_checks.seconds("heartbeat", heartbeat, zero=False))
-        options.update(task_queue=route.task_queue, heartbeat_timeout=beat)
-        return workflow.start_activity(**options)
 
     def _failed(self, call: Call, failure: BaseException) -> Reply:
         """Turn Temporal's failure into what the step would have given in process."""
@@ -211,19 +194,3 @@ def _read(call: Call, data: dict[str, Any]) -> Reply:
         return replies_of(call.step).unpack(data)
     except Exception as error:  # The workflow task fails and is retried, so deploying code that can read it mends this.
         return Reply(ABORTED, error)
-
-
-def _policy(retry: Retry) -> RetryPolicy:
-    maximum = max(retry.maximum, 0.001)  # Temporal reads zero as "the default".
-    return RetryPolicy(
-        initial_interval=timedelta(seconds=min(max(retry.initial, 0.001), maximum)),
-        backoff_coefficient=retry.factor,
-        maximum_interval=timedelta(seconds=maximum),
-        maximum_attempts=retry.attempts,
-    )
-
-
-def _summary(action: str) -> str:
-    """What the UI shows beside an undo. It reads Markdown, and takes 200 bytes."""
-    name = printable(action)
-    return "undo " + re.sub(r"([^\w .])", r"\\\1", name.encode()[:90].decode(errors="ignore"))

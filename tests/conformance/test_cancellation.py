@@ -43,7 +43,7 @@ def test_g07_an_unwind_that_has_begun_finishes(runner, parallel_undo):
 
 
 def test_g08_a_def_step_is_waited_for_and_undone_if_it_landed(runner):
-    landing = parallel(with_compensation(cancel_and_land("b"), undo), undoable("c"))
+    landing = parallel(with_compensation(cancel_and_land("b", after="c"), undo), undoable("c"))
     ran = runner(in_turn(undoable("a"), landing, do("d")), compensate_on_cancel=True)
     assert isinstance(ran.error, runner.cancellation)
     assert world.effects[3:] == ["undo c", "undo b", "undo a"]

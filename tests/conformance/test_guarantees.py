@@ -35,6 +35,7 @@ from tests.conformance.world import (
     do_async,
     give,
     in_turn,
+    linger,
     misused,
     overdraw,
     refuse_with,
@@ -192,6 +193,16 @@ def test_g09_a_graph_passes_values_and_undoes_later_nodes_first(runner):
     graph.add("never", do("never"), after=[last])
     assert runner(graph.build(both)).result == Failure(No("last"))
     assert world.effects == ["b", "a", "ab", "undo ab", "undo b", "undo a"]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_g09_no_node_starts_once_another_has_failed(runner, nested):
+    graph = Graph()
+    slow = graph.add("slow", linger("a"))
+    graph.add("fraud", parallel(do_async("fraud", "refuse")) if nested else do_async("fraud", "refuse"))
+    payout = graph.add("payout", do("payout"), after=[slow])
+    assert runner(graph.build(payout)).result == Failure(No("fraud"))
+    assert world.effects == ["a"]
 
 
 def test_g09_parallel_undo_runs_the_undos_at_once(runner):

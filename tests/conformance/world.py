@@ -118,6 +118,24 @@ def undo(name: str, *script: str) -> Result[str, No]:
     return _act(f"undo {name}", script)
 
 
+@step
+async def linger(name: str) -> None:
+    await asyncio.sleep(0.7)
+    world.effects.append(name)
+
+
+@step
+async def await_cancelled() -> None:
+    (task := asyncio.create_task(asyncio.sleep(30))).cancel()
+    await task
+
+
+@step
+def bulk(size: int, ballast: str = "") -> Result[str, No]:
+    world.effects.append(size)
+    return Success("x" * size)
+
+
 @step(timeout=0.3)
 async def too_slow() -> None:
     world.calls["too_slow"].append(step_info())
@@ -143,7 +161,8 @@ async def cancel_and_finish(name: str) -> None:
 
 
 @step
-def cancel_and_land(name: str) -> Result[str, No]:
+def cancel_and_land(name: str, after: str | None = None) -> Result[str, No]:
+    assert after is None or gate(after).wait(30), f"{name} never overlapped with {after}"
     world.cancel()
     gate("never").wait(0.5)
     return _act(name, ())
@@ -188,6 +207,8 @@ STEPS = [
     retried,
     undo,
     too_slow,
+    linger,
+    bulk,
     cancelled_here,
     cancel_and_finish,
     cancel_and_land,

@@ -238,3 +238,22 @@ def test_a_step_can_run_a_saga_of_its_own(go, world):
 
     blocking = plain_step(lambda: run(parallel(world.do("b"))).unwrap())
     assert go(parallel(plain_step(awaiting)(), blocking())) == Success((("a",), ("b",)))
+
+
+def test_a_step_that_is_queued_for_a_thread_does_not_start_after_a_cancellation(monkeypatch):
+    monkeypatch.setattr("saga_result._local.threads.FOR_A_LOOP", 1)
+    monkeypatch.setattr("saga_result._local.threaded.FOR_A_LOOP", 1)
+    release, effects, journal = threading.Event(), [], Journal()
+
+    async def main():
+        blocker = asyncio.create_task(run_async(plain_step(release.wait)()))
+        queued = asyncio.create_task(run_async(plain_step(effects.append)("charge"), observers=[journal]))
+        await asyncio.sleep(0)
+        queued.cancel()
+        await asyncio.sleep(0)
+        release.set()
+        await asyncio.wait([blocker, queued])
+        return queued.cancelled()
+
+    assert asyncio.run(main())
+    assert (effects, journal.in_doubt) == ([], [])

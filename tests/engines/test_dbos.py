@@ -15,13 +15,25 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from dbos import DBOS, SetWorkflowID, error
+from dbos import DBOS, SetWorkflowID, StepReservation, error
 from returns.result import Failure, Result, Success
 
 from saga_result import Retry, dbos, parallel, saga, step, with_compensation
 from saga_result._engine import defaults
 from tests.conformance.runners import ONCE, launched
-from tests.conformance.world import No, do, gate, give, in_turn, overdraw, undo, undoable, world
+from tests.conformance.world import (
+    No,
+    await_cancelled,
+    do,
+    do_async,
+    gate,
+    give,
+    in_turn,
+    overdraw,
+    undo,
+    undoable,
+    world,
+)
 from tests.engines.payout import BALANCES, Payouts
 
 ROOT = Path(__file__).parents[2]
@@ -123,6 +135,21 @@ def test_an_answer_that_cannot_be_stored_leaves_the_step_in_doubt_and_is_not_rep
         in_workflow(engine, lambda: dbos.run(give(threading.Lock())))
     assert len(world.effects) == 1
     assert "in doubt: give" in caplog.text
+
+
+def test_a_steps_own_cancelled_error_is_an_exception_and_no_shutdown(engine):
+    with pytest.raises(RuntimeError, match="awaited something that had been cancelled"):
+        in_workflow(engine, lambda: dbos.run(await_cancelled(), retry=ONCE))
+
+
+def test_a_failure_that_wraps_an_exception_reaches_the_handle(engine):
+    in_workflow(engine, lambda: dbos.run(do("a", "raise").catch(OSError, lambda error: [error]), retry=ONCE), "wrapped")
+    assert DBOS.retrieve_workflow("wrapped").get_result().failure()[0].status == 503
+
+
+def test_branches_of_a_def_workflow_need_none_of_dbos_own_threads(engine, monkeypatch):
+    monkeypatch.delattr(StepReservation, "run_async")
+    assert in_workflow(engine, lambda: dbos.run(parallel(do("a", after="b"), do_async("b")))) == Success(("a", "b"))
 
 
 READER = """

@@ -1,10 +1,12 @@
 import asyncio
 import dataclasses
 import json
+import threading
 import uuid
 from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,7 +21,18 @@ from temporalio.converter import DataConverter, PayloadCodec
 from temporalio.worker import Replayer
 
 from benchmarks import chaos
-from saga_result import Retry, RollbackError, parallel, run_async, saga, step, temporal, with_compensation
+from saga_result import (
+    Retry,
+    RollbackError,
+    fail,
+    parallel,
+    run_async,
+    saga,
+    step,
+    succeed,
+    temporal,
+    with_compensation,
+)
 from saga_result.otel import Tracing
 from tests.conformance.play import CASES
 from tests.conformance.runners import ONCE, temporal_worker
@@ -28,6 +41,8 @@ from tests.conformance.world import (
     No,
     Nope,
     Overdrawn,
+    bulk,
+    cancel_and_land,
     cancelled_here,
     do,
     do_async,
@@ -250,6 +265,45 @@ def test_a_result_that_arrives_together_with_the_cancellation_is_undone(idle):
         with idle.worker():
             assert isinstance(idle.failure(handle), exceptions.CancelledError)
     assert world.effects == ["a", "b", "undo b"]
+
+
+def test_a_cancellation_during_the_last_local_activity_loses_no_undo(on):
+    steps = in_turn(undoable("a"), with_compensation(cancel_and_land("b"), undo))
+    handle = on.start(steps, route=temporal.Route(local=True), compensate_on_cancel=True)
+    assert isinstance(on.failure(handle), exceptions.CancelledError)
+    assert world.effects[:4] == ["a", "b", "undo b", "undo a"]
+
+
+def test_a_payload_over_the_limit_fails_the_workflow_and_repeats_nothing(on):
+    assert "would take 2,100," in on.failure(on.start(bulk(1, "x" * 2_100_000))).message
+    assert world.effects == []
+    assert "ran, but its answer was not stored" in on.failure(on.start(bulk(2_100_000))).cause.message
+    assert world.effects == [2_100_000]
+
+
+@pytest.mark.parametrize("local", [False, True])
+def test_more_bytes_than_one_workflow_task_can_send_are_spread_over_several(on, local):
+    steps = [with_compensation(bulk(700_000), lambda value: bulk(-1, value)) for _ in range(7)]
+    handle = on.start(in_turn(*steps, do("end", "refuse")), route=temporal.Route(local=local), parallel_undo=True)
+    assert on.result(handle) == Failure(No("end"))
+    assert world.effects == [700_000] * 7 + [-1] * 7
+
+
+def test_a_rollback_error_with_many_large_failures_still_fails_the_workflow(on):
+    def refuse(_):
+        return fail("x" * 60_000)
+
+    handle = on.start(in_turn(*[with_compensation(succeed(1), refuse) for _ in range(50)], do("end", "refuse")))
+    with pytest.raises(RollbackError) as raised:
+        on.result(handle)
+    assert [len(each.error) for each in raised.value.failures] == [60_000] * 20 + [len("str")] * 30
+
+
+def test_what_a_partial_binds_stays_on_the_worker():
+    def pay(cents: int, gateway: threading.Lock) -> None: ...
+
+    plugin = temporal.SagaPlugin(steps=[step(partial(pay, gateway=threading.Lock()))])
+    assert len(plugin.activities) == 1
 
 
 def test_a_timeout_in_the_workflow_is_a_cancellation(on):

@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, Field, SecretStr, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, RootModel, SecretStr, TypeAdapter, ValidationError
 from returns.future import FutureResult
 from returns.result import Result
 from typing_extensions import TypeAliasType
@@ -110,6 +110,48 @@ class SlottedError(Exception):
     note: str | None = None
 
 
+class Debit(NamedTuple):
+    cents: int
+
+
+class Credit(NamedTuple):
+    cents: int
+
+
+class Priority(IntEnum):
+    URGENT = 1
+
+
+@dataclass
+class Posting:
+    side: Debit | Credit = Debit(0)  # noqa: RUF009
+    level: Level | Priority = Level.LOW
+    extra: dict[str, Any] = field(default_factory=dict, compare=False)
+    limits: dict[str, int] = field(default_factory=dict)
+
+
+class Session(BaseModel):
+    _token: str = ""
+
+    def opened(self):
+        self._token = "s3cret"
+        return self
+
+
+class Headers(RootModel[dict[str, Any]]):
+    pass
+
+
+class Sheet(BaseModel, Generic[T]):
+    rows: list[T]
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    cause: FrozenError | None
+    card: Card
+
+
 def through(value, hint=Any):
     codec = Codec([hint])
     return codec.decode(json.loads(json.dumps(codec.encode(value), allow_nan=False, sort_keys=True)))
@@ -123,6 +165,9 @@ def through(value, hint=Any):
         ([Voucher("a"), Card("a")], list[Card | Voucher]),
         ({Suit.CLUBS: (Voucher("a"),)}, dict[Suit, tuple[Card | Voucher, ...]]),
         (Page([Card("a")]), Page[Card]),
+        ((Page([Decimal("1.50")]), Page([1])), tuple[Page[Decimal], Page[int]]),
+        (Sheet[Card](rows=[Card("a")]), Sheet[Card]),
+        (Unavailable(FrozenError(Decimal(1)), GoldCard("a")), Unavailable),
         (Computed(Decimal("1.5")), Computed),
         (Strict(When=datetime(2020, 1, 1, tzinfo=UTC)), Strict),
         (Level.LOW, int | Level),
@@ -161,6 +206,15 @@ PLAIN = st.recursive(
 @given(PLAIN)
 def test_plain_data_keeps_its_types_and_order(value):
     assert repr(through(value)) == repr(value)
+
+
+@pytest.mark.parametrize("key", ["$bases", "$fields", "type"])
+def test_a_key_in_the_data_is_never_taken_for_one_of_ours(key):
+    assert through(Headers({key: {"a": 1}}), Headers) == Headers({key: {"a": 1}})
+
+
+def test_a_generic_model_need_not_be_built_with_its_parameters():
+    assert through(Sheet(rows=[Card("a")]), Sheet[Card]).rows == [Card("a")]
 
 
 def test_a_class_without_equality_is_compared_by_its_fields():
@@ -219,6 +273,11 @@ def test_version_1_is_fixed():
         (Login(password="s3cret"), Login, "Login.password would not arrive as it was sent"),
         (Card(["s3cret"]), Card, r"does not fit Card \(code: string_type\)"),
         (Voucher("s3cret"), Card, "a Voucher cannot be stored"),
+        (Posting(side=Credit(5)), Posting, "Posting.side is a Credit, and would arrive as a Debit"),
+        (Posting(level=Priority.URGENT), Posting, "Posting.level is a Priority"),
+        (Posting(extra={"s3cret": Decimal(1)}), Posting, "is a Decimal, and would arrive as a str"),
+        (Posting(limits={"s3cret": "many"}), Posting, "limits: int_parsing"),
+        (Session().opened(), Session, "Session._token would not arrive"),
         (Plain(), Any, "a Plain cannot be stored"),
     ],
 )
