@@ -67,13 +67,12 @@ async def _execute(saga: AnySaga, options: Options, blocking: Blocking | None) -
 
 async def _status(workflow_id: str) -> WorkflowStatus:
     """Read it in an empty context, where DBOS does not spend a checkpoint on the read."""
-    if asyncio._get_running_loop() is None:
-        status = Context().run(DBOS.get_workflow_status, workflow_id)
-    else:
-        status = await asyncio.create_task(DBOS.get_workflow_status_async(workflow_id), context=Context())
-    if status is None:
+    query = partial(DBOS.list_workflows, workflow_ids=[workflow_id], load_input=False, load_output=False)
+    read = partial(Context().run, query)
+    found = read() if asyncio._get_running_loop() is None else await asyncio.to_thread(read)
+    if not found:
         raise RuntimeError(f"the workflow {workflow_id!r} has been deleted from the system database")
-    return status
+    return found[0]
 
 
 class _Checkpoints(Rounds):
@@ -131,4 +130,4 @@ class _Checkpoints(Rounds):
 
 def _named(call: Call) -> StepOptions:
     """With the key in its name, a checkpoint that is replayed to the wrong step is an error and not a wrong value."""
-    return {"name": f"{call.step.name} {call.info().key}"}
+    return {"name": f"{call.step.name} {call.fiber.key(call.place[1])}"}

@@ -1,6 +1,7 @@
 """The engines' rows. A time is that of a batch of sagas over their number, so 0.9 times the rate is a ratio of 1.11."""
 
 import asyncio
+import gc
 import itertools
 import os
 import shutil
@@ -26,7 +27,13 @@ from benchmarks.durable.workflows import ByHand, Ours
 from benchmarks.harness import Figures, Row, at_most, interleave
 from saga_result import dbos, temporal
 
-JOBS = {"3 steps succeed": Job(3, False), "3 steps, the last refuses": Job(3, True), "30 steps succeed": Job(30, False)}
+JOBS = {
+    "3 empty steps succeed": Job(3, False),
+    "3 empty steps, the last refuses": Job(3, True),
+    "30 empty steps succeed": Job(30, False),
+    "3 steps that write succeed": Job(3, False, writes=True),
+    "3 steps that write, the last refuses": Job(3, True, writes=True),
+}
 NINE_TENTHS = at_most(1.11, "(0.9 times the rate)")
 
 
@@ -36,14 +43,16 @@ def compare(ours: Callable[[int], object], theirs: Callable[[int], object], job:
 
     def sample(side: Callable[[int], object]) -> float:
         work.effects.clear()
+        gc.collect()  # Or a full collection falls on one side by chance.
         began = perf_counter()
         side(count)
         took = perf_counter() - began
         assert Counter(work.effects) == Counter(work.expected(job) * count)
         return took / count
 
-    sample(ours), sample(theirs)
-    return interleave(partial(sample, ours), partial(sample, theirs), rounds=11)
+    with work.ledger_for(job):
+        sample(ours), sample(theirs)
+        return interleave(partial(sample, ours), partial(sample, theirs), rounds=15)
 
 
 def at_once(loop: asyncio.Runner, start: Callable[[], object]) -> Callable[[int], object]:

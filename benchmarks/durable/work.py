@@ -1,18 +1,25 @@
 """The same bookings and cancellations, as plain functions and as a saga."""
 
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from tempfile import TemporaryDirectory
 
 from returns.result import Failure, Result, Success
 
 from saga_result import Steps, saga, step, with_compensation
 
 effects: list[int] = []
+_ledgers: list[sqlite3.Connection] = []
 
 
 @dataclass(frozen=True)
 class Job:
     steps: int
     refuses: bool
+    writes: bool = False  # Whether each effect is also a row committed to SQLite. If not, a step costs nothing.
 
 
 @dataclass(frozen=True)
@@ -39,15 +46,30 @@ def expected(job: Job) -> list[int]:
     return done + [-number for number in reversed(done)] * job.refuses
 
 
+@contextmanager
+def ledger_for(job: Job) -> Iterator[None]:
+    connect = partial(sqlite3.connect, isolation_level=None, check_same_thread=False)
+    with TemporaryDirectory() as folder, closing(connect(f"{folder}/ledger")) as ledger:
+        ledger.execute("CREATE TABLE effects (number)")
+        _ledgers[:] = [ledger] * job.writes
+        yield
+
+
+def _record(number: int) -> None:
+    effects.append(number)
+    for ledger in _ledgers:
+        ledger.execute("INSERT INTO effects VALUES (?)", [number])
+
+
 def book(request: Booking) -> Booking:
     if request.refused:
         raise Refused
-    effects.append(request.number)
+    _record(request.number)
     return request
 
 
 def cancel(booking: Booking) -> None:
-    effects.append(-booking.number)
+    _record(-booking.number)
 
 
 async def book_async(request: Booking) -> Booking:
