@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from statistics import median
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -53,12 +52,15 @@ class Row(NamedTuple):
 
 
 def interleave(ours: Callable[[], float], theirs: Callable[[], float], rounds: int = ROUNDS) -> Figures:
-    """Sample each side once a round, taking turns to go first so that drift hits both. Give the two medians."""
+    """Sample each side once a round, taking turns to go first. Give the round with the median ratio.
+
+    A shared machine changes speed from one second to the next, so each side's own median may be of another machine.
+    """
     samples: tuple[list[float], list[float]] = [], []
     for turn in range(rounds):
         for side in (1, 0) if turn % 2 else (0, 1):
             samples[side].append((ours, theirs)[side]())
-    return median(samples[0]), median(samples[1])
+    return sorted(zip(*samples, strict=True), key=lambda pair: pair[0] / pair[1])[rounds // 2]
 
 
 def side_by_side(
@@ -68,7 +70,7 @@ def side_by_side(
     verify: Callable[[Contestant], object],
     reset: Callable[[], object] = lambda: None,
 ) -> Figures:
-    """Give the median seconds that one call of each takes.
+    """Give the seconds that one call of each takes.
 
     Each is first called once and passed to `verify`, which raises if the effects are wrong. `reset` runs before each
     batch of calls, off the clock. The collector stays on, as garbage is a cost that users pay.
@@ -126,7 +128,7 @@ def print_table(rows: Iterable[Row]) -> None:
     gc.collect()
     gc.freeze()  # Or each full collection would walk the modules of every contestant, at the cost of one.
     print(f"{platform.python_implementation()} {platform.python_version()} on {_cpu()}, {os.cpu_count()} cores.")
-    print("Times are medians of interleaved rounds. The ratio is ours over theirs, so lower is better.\n")
+    print("Each row is the median of interleaved rounds. The ratio is ours over theirs, so lower is better.\n")
     print("| Work | Compared with | Ours | Theirs | Ratio | Target | Met |\n|---|---|--:|--:|--:|---|---|", flush=True)
     for work, against, measure, target, show in rows:
         ours, theirs = measure()

@@ -53,6 +53,7 @@ def ledger_for(job: Job) -> Iterator[None]:
         ledger.execute("CREATE TABLE effects (number)")
         _ledgers[:] = [ledger] * job.writes
         yield
+        _ledgers.clear()
 
 
 def _record(number: int) -> None:

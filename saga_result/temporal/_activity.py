@@ -18,7 +18,7 @@ from saga_result._saga import AnySaga, Invoke
 from saga_result._step import Reply, step_of
 from saga_result._wire import lineage
 from saga_result.temporal._requests import requests_of
-from saga_result.temporal._window import size_of
+from saga_result.temporal._window import checked_size
 
 
 def as_activity(name: str, build: Callable[..., AnySaga], local: Threaded) -> Callable[..., Any]:
@@ -38,7 +38,7 @@ def as_activity(name: str, build: Callable[..., AnySaga], local: Threaded) -> Ca
         call.timeout = limit.total_seconds() if limit else None
         beating = info.heartbeat_timeout and asyncio.create_task(_beat(info.heartbeat_timeout.total_seconds()))
         try:
-            reply, data = replies.pack(await local.attempt(call), partial(size_of, what="it"))
+            reply, data = replies.pack(await local.attempt(call), partial(checked_size, what="it"))
         finally:
             if beating:
                 beating.cancel()

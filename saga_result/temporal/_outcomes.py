@@ -15,7 +15,7 @@ from saga_result._errors import RollbackError
 from saga_result._saga import Saga
 from saga_result._step import Reply
 from saga_result._wire import OPEN
-from saga_result.temporal._window import size_of
+from saga_result.temporal._window import checked_size
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -43,7 +43,7 @@ def unwrap_or_fail(result: Result[T, object]) -> T:
         return result.unwrap()
     name = type(result.failure()).__name__
     try:
-        size_of(data := pack(Reply(REFUSED, result.failure())), "they")
+        checked_size(data := pack(Reply(REFUSED, result.failure())), "they")
     except TypeError as error:
         raise ApplicationError(f"{name}, without its details: {error}", type=name, non_retryable=True) from None
     raise ApplicationError(

@@ -155,7 +155,7 @@ class _Activities(Tasks):
             return self._failed(call, reply.payload) if reply.verdict is RAISED else reply
         if step.engine:
             return Reply(DONE, answer)
-        size = size_of(answer, "the answer")
+        size = size_of(answer)
         self._largest[step.name] = max(size, self._largest.get(step.name, 0))
         window.held += size * route.local
         return _read(call, answer)

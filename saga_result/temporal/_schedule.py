@@ -18,7 +18,7 @@ from saga_result.temporal._requests import requests_of
 from saga_result.temporal._routes import Route
 from saga_result.temporal._steps import Existing
 from saga_result.temporal._stub import Stub, activity_type
-from saga_result.temporal._window import size_of
+from saga_result.temporal._window import checked_size
 
 _LISTENING = 10.0  # The heartbeat timeout that lets an activity hear a cancellation, when its route has none.
 _ONCE = RetryPolicy(maximum_attempts=1)
@@ -48,7 +48,7 @@ def activity_options(call: Call, route: Route) -> tuple[dict[str, Any], int]:
     else:
         replies_of(step)  # Refuses now what could not be read later.
         request = requests_of(step).pack(call, retry)
-        size = size_of(request, f"the arguments of the step {step.name!r}")
+        size = checked_size(request, f"the arguments of the step {step.name!r}")
         owner = call.args[0]._instance_name if call.args and type(call.args[0]) is Stub else None
         options.update(activity=activity_type(step.name, owner), args=[request], retry_policy=_policy(retry))
         call.retry = None

@@ -1,4 +1,7 @@
-"""How much a workflow has under way at once. Past Temporal's limits it would be stuck, or terminated."""
+"""How much a workflow has under way at once. Past Temporal's limits it would be stuck, or terminated.
+
+The sizes decide when commands are issued, so a recorded history that reached them replays only while they stand.
+"""
 
 import asyncio
 import json
@@ -8,9 +11,12 @@ PAYLOAD = 2_000_000  # Bytes. The server takes 2 MiB, which leaves a little for 
 _BYTES = 3_000_000  # All that one workflow task sends must fit in 4 MiB.
 
 
-def size_of(data: object, what: str) -> int:
-    size = len(json.dumps(data, separators=(",", ":")))
-    if size > PAYLOAD:
+def size_of(data: object) -> int:
+    return len(json.dumps(data, separators=(",", ":")))
+
+
+def checked_size(data: object, what: str) -> int:
+    if (size := size_of(data)) > PAYLOAD:
         raise TypeError(f"{what} would take {size:,} bytes, and Temporal allows {PAYLOAD:,}: pass a reference instead")
     return size
 

@@ -281,6 +281,11 @@ def test_a_payload_over_the_limit_fails_the_workflow_and_repeats_nothing(on):
     assert world.effects == [2_100_000]
 
 
+def test_an_answer_of_just_the_limit_arrives(on):
+    size = 2_000_000 - len('{"version":1,"verdict":"done","payload":""}')
+    assert on.result(on.start(bulk(size).map(len))) == Success(size)
+
+
 @pytest.mark.parametrize("local", [False, True])
 def test_more_bytes_than_one_workflow_task_can_send_are_spread_over_several(on, local):
     steps = [with_compensation(bulk(700_000), lambda value: bulk(-1, value)) for _ in range(7)]
