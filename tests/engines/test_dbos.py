@@ -152,6 +152,20 @@ def test_branches_of_a_def_workflow_need_none_of_dbos_own_threads(engine, monkey
     assert in_workflow(engine, lambda: dbos.run(parallel(do("a", after="b"), do_async("b")))) == Success(("a", "b"))
 
 
+def test_more_branches_than_threads_each_run_inside_their_checkpoint(engine):
+    @step
+    def blocking() -> Result[int, No]:
+        return Success(DBOS.step_id)
+
+    @step
+    async def awaiting() -> Result[int, No]:
+        return Success(DBOS.step_id)
+
+    ran = in_workflow(engine, lambda: dbos.run(parallel(*[each() for each in [blocking, awaiting] * 100], limit=200)))
+    assert ran == Success(tuple(range(2, 202)))
+    assert "saga-step" not in [thread.name for thread in threading.enumerate()]
+
+
 READER = """
 import sys
 from dbos import DBOSClient

@@ -294,6 +294,10 @@ def test_more_bytes_than_one_workflow_task_can_send_are_spread_over_several(on, 
     assert world.effects == [700_000] * 7 + [-1] * 7
 
 
+def test_more_timers_than_a_workflow_may_hold_wait_their_turn(on):
+    assert on.result(on.start(parallel(*[temporal.sleep(0.01) for _ in range(2100)]).map(len))) == Success(2100)
+
+
 def test_a_rollback_error_with_many_large_failures_still_fails_the_workflow(on):
     def refuse(_):
         return fail("x" * 60_000)
