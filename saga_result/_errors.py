@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from saga_result._model.text import listing, type_name
 from saga_result._stack import UndoStack
-from saga_result._text import listing, type_name
 
 
 class UndoFailure(NamedTuple):

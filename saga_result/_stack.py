@@ -9,8 +9,8 @@ A stack is None when empty, or a tuple that ends with the stack below it. Nothin
 from collections.abc import Iterable, Iterator
 from typing import Any, Never
 
-from saga_result._saga import AnySaga, Saga, Succeed, Unwind, described, leaf, name_of
-from saga_result._text import listing
+from saga_result._model.saga import AnySaga, Saga, Succeed, Unwind, described, leaf, name_of
+from saga_result._model.text import listing
 
 Stack = tuple[Any, ...] | None
 

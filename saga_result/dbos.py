@@ -12,13 +12,13 @@ from returns.result import Result
 
 from saga_result._core.calls import DONE, Call
 from saga_result._core.execute import execute
+from saga_result._core.options import Options
 from saga_result._core.turns import Strand
 from saga_result._engine.rounds import Rounds, aborted, deliver_picklable, record, refuse_cancel_option
 from saga_result._local.blocking import Blocking, drive
 from saga_result._local.threads import FOR_A_LOOP, Threads
-from saga_result._options import Options
-from saga_result._saga import AnySaga, Saga, claim
-from saga_result._step import Reply
+from saga_result._model.saga import AnySaga, Saga, claim
+from saga_result._model.step import Reply
 
 __all__ = ["run", "run_async"]
 

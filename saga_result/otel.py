@@ -4,8 +4,8 @@ from typing import Any
 
 from opentelemetry import context, trace
 
-from saga_result._events import End, Event, Start, State, Watcher
-from saga_result._text import printable, type_name
+from saga_result._model.events import End, Event, Start, State, Watcher
+from saga_result._model.text import printable, type_name
 
 __all__ = ["Tracing"]
 

@@ -19,18 +19,18 @@ from returns.pipeline import is_successful
 from returns.result import Result, Success
 from typing_extensions import TypeForm
 
-from saga_result import _checks
 from saga_result._core.calls import DONE, REFUSED, Call
 from saga_result._core.execute import execute
+from saga_result._core.options import Options
 from saga_result._core.turns import Strand
-from saga_result._decorators import step
-from saga_result._engine.replies import failure_of, pack
 from saga_result._engine.rounds import Rounds, aborted, deliver_picklable, record, refuse_cancel_option
 from saga_result._local.threaded import Threaded
-from saga_result._options import Options
-from saga_result._saga import Saga, claim
-from saga_result._step import Reply
-from saga_result._text import type_name
+from saga_result._model import checks
+from saga_result._model.decorators import step
+from saga_result._model.saga import Saga, claim
+from saga_result._model.step import Reply
+from saga_result._model.text import type_name
+from saga_result._wire.replies import failure_of, pack
 
 __all__ = ["Refusal", "context", "result_of", "run_async", "sleep", "unwrap_or_fail"]
 
@@ -67,7 +67,7 @@ def context() -> Context:
 
 def sleep(duration: float | timedelta) -> Saga[None, Never]:
     """A step that waits on a durable timer. The function is suspended meanwhile."""
-    return _sleep(_checks.seconds("the duration", duration, zero=True))
+    return _sleep(checks.seconds("the duration", duration, zero=True))
 
 
 @step(name="sleep")

@@ -7,8 +7,8 @@ from saga_result._core.faults import ABORT, CANCEL, REFUSAL, Fault
 from saga_result._core.fiber import Fiber
 from saga_result._core.group import Group
 from saga_result._core.runner import Runner
-from saga_result._events import Lane, State
-from saga_result._saga import AnySaga, Plan, Saga, claim
+from saga_result._model.events import Lane, State
+from saga_result._model.saga import AnySaga, Plan, Saga, claim
 from saga_result._stack import splice
 
 Interpret = Callable[[AnySaga, Fiber], Coroutine[Any, Any, Any]]

@@ -9,10 +9,10 @@ from typing import Any
 from saga_result._core.faults import REFUSAL, Fault
 from saga_result._core.fiber import Fiber, Place
 from saga_result._errors import RollbackError
-from saga_result._events import State
-from saga_result._info import StepInfo, current
-from saga_result._saga import Invoke
-from saga_result._step import Reply, Verdict
+from saga_result._model.events import State
+from saga_result._model.info import StepInfo, current
+from saga_result._model.saga import Invoke
+from saga_result._model.step import Reply, Verdict
 
 DONE, REFUSED, RAISED, TIMED_OUT, BROKEN, UNSENT, ABORTED, PENDING = Verdict
 RUNNING, SUCCEEDED, UNDOING, UNDONE = State.RUNNING, State.DONE, State.UNDOING, State.UNDONE

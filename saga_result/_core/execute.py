@@ -7,13 +7,13 @@ from returns.result import Failure, Result, Success
 from saga_result._core.faults import EXCEPTION, REFUSAL, ROLLBACK, Fault
 from saga_result._core.fiber import Fiber, Run
 from saga_result._core.interpreter import interpret
+from saga_result._core.options import Options, policy_of
 from saga_result._core.runner import ERROR, Runner
 from saga_result._core.unwind import unwind
-from saga_result._events import End, Start, Watcher
-from saga_result._options import Options, policy_of
-from saga_result._saga import AnySaga, Term, Unwind, name_of, not_a_saga
+from saga_result._model.events import End, Start, Watcher
+from saga_result._model.saga import AnySaga, Term, Unwind, name_of, not_a_saga
+from saga_result._model.text import listing, type_name
 from saga_result._stack import UndoStack, action_name, entries, frozen
-from saga_result._text import listing, type_name
 
 _NOTHING = UndoStack()
 

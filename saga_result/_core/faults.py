@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
-from saga_result._options import Policy
+from saga_result._core.options import Policy
 
 
 class Kind(IntEnum):

@@ -13,15 +13,15 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from saga_result._core.faults import ABORT, CANCEL, EXCEPTION, ROLLBACK, Fault, Refused, rank
+from saga_result._core.options import DEFAULT, Policy
 from saga_result._core.runner import WARNING, Runner
 from saga_result._errors import RollbackError
-from saga_result._events import Event, Lane, Observer, State, Watcher
-from saga_result._info import StepInfo
-from saga_result._options import DEFAULT, Policy
-from saga_result._saga import AnySaga, name_of
+from saga_result._model.events import Event, Lane, Observer, State, Watcher
+from saga_result._model.info import StepInfo
+from saga_result._model.saga import AnySaga, name_of
+from saga_result._model.step import Reply, Step
+from saga_result._model.text import listing, printable, type_name
 from saga_result._stack import Entry, Stack
-from saga_result._step import Reply, Step
-from saga_result._text import listing, printable, type_name
 
 if TYPE_CHECKING:
     from saga_result._core.calls import Call

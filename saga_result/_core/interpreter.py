@@ -26,8 +26,8 @@ from saga_result._core.scopes import (
     owe,
 )
 from saga_result._core.unwind import unwind
-from saga_result._info import current
-from saga_result._saga import (
+from saga_result._model.info import current
+from saga_result._model.saga import (
     SAGAS,
     Alt,
     Bind,
@@ -47,8 +47,8 @@ from saga_result._saga import (
     Unwind,
     not_a_saga,
 )
+from saga_result._model.step import Mode, Reply
 from saga_result._stack import entries, splice
-from saga_result._step import Mode, Reply
 
 _ASYNC = Mode.ASYNC
 _SCOPES = {Compensate: Compensating, Precompensate: Precompensating, Commit: Committing, Lash: Lashing}

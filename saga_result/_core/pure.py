@@ -6,7 +6,7 @@ from returns.primitives.exceptions import UnwrapFailedError
 from returns.result import Failure, Result, Success
 
 from saga_result._core.faults import EXCEPTION, REFUSAL, Fault
-from saga_result._saga import SAGAS, Alt, BindResult, Catch, Map, Term, described, method_of, name_of, not_a_saga
+from saga_result._model.saga import SAGAS, Alt, BindResult, Catch, Map, Term, described, method_of, name_of, not_a_saga
 
 NOT_VALUES = SAGAS | {Success, Failure}
 

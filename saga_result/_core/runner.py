@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from saga_result._core.faults import ABORT, Kind
-from saga_result._step import Mode, Reply
+from saga_result._model.step import Mode, Reply
 
 if TYPE_CHECKING:
     from saga_result._core.calls import Call

@@ -10,9 +10,9 @@ from saga_result._core.faults import CANCEL, REFUSAL, Fault
 from saga_result._core.fiber import Fiber
 from saga_result._core.inflight import in_finally
 from saga_result._core.runner import WARNING
-from saga_result._saga import Chain, Saga, Term, name_of, not_a_saga, succeed
+from saga_result._model.saga import Chain, Saga, Term, name_of, not_a_saga, succeed
+from saga_result._model.text import printable
 from saga_result._stack import entries, splice
-from saga_result._text import printable
 
 
 class Frame:

@@ -15,7 +15,7 @@ from saga_result._core.calls import Call
 from saga_result._core.fiber import Fiber
 from saga_result._core.group import Group
 from saga_result._core.runner import Runner
-from saga_result._step import Reply, Verdict
+from saga_result._model.step import Reply, Verdict
 
 
 @dataclass(slots=True, eq=False)

@@ -12,8 +12,8 @@ from saga_result._core.fiber import Fiber, Undoing, undo_lane
 from saga_result._core.group import Group
 from saga_result._core.runner import Runner
 from saga_result._errors import RollbackError, UndoFailure
-from saga_result._events import State
-from saga_result._saga import name_of
+from saga_result._model.events import State
+from saga_result._model.saga import name_of
 from saga_result._stack import entries, frozen, stacked
 
 

@@ -1,7 +1,7 @@
 """What a step gets on an engine when neither it nor the run says otherwise."""
 
 from saga_result._core.calls import Call
-from saga_result._retry import Retry
+from saga_result._model.retry import Retry
 
 STEP_RETRY = Retry(on=Exception, attempts=5)  # About 15 seconds of waiting.
 UNDO_RETRY = Retry(on=Exception, attempts=20)  # About 14 minutes: nobody is left to undo an undo.

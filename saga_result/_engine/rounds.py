@@ -16,16 +16,16 @@ from returns.result import Result
 from saga_result._core.calls import ABORTED, DONE, RAISED, REFUSED, UNSENT, Call
 from saga_result._core.execute import deliver
 from saga_result._core.faults import REFUSAL, Fault
+from saga_result._core.options import Options
 from saga_result._core.runner import Runner
 from saga_result._core.turns import Turns
 from saga_result._engine.defaults import apply_defaults
-from saga_result._engine.replies import replies_of
 from saga_result._errors import RollbackError
 from saga_result._local.host import Host
 from saga_result._local.threaded import Threaded
-from saga_result._options import Options
-from saga_result._step import Reply
-from saga_result._wire import make_picklable
+from saga_result._model.step import Reply
+from saga_result._wire.codec import make_picklable
+from saga_result._wire.replies import replies_of
 
 
 class StepTraceback(Exception):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, TypeVar, Unpack
 from returns.result import Result
 
 from saga_result._core.execute import deliver, execute
+from saga_result._core.options import Options
 from saga_result._local.blocking import Blocking, drive
-from saga_result._options import Options
-from saga_result._saga import Saga
+from saga_result._model.saga import Saga
 
 if TYPE_CHECKING:
     from saga_result._local.threaded import Threaded

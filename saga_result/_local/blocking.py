@@ -10,7 +10,7 @@ from saga_result._core.faults import ABORT, CANCEL, Kind
 from saga_result._core.fiber import Fiber
 from saga_result._core.group import Group, Work
 from saga_result._local.host import Host, backoff, start_timed
-from saga_result._step import Mode, Reply
+from saga_result._model.step import Mode, Reply
 
 if TYPE_CHECKING:
     from saga_result._local.loop import PrivateLoop

@@ -9,8 +9,8 @@ import time
 
 from saga_result._core.calls import Call
 from saga_result._core.runner import WARNING, Runner
-from saga_result._step import Reply
-from saga_result._text import printable
+from saga_result._model.step import Reply
+from saga_result._model.text import printable
 
 
 class Host(Runner):

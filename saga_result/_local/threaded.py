@@ -10,7 +10,7 @@ from saga_result._core.group import Group
 from saga_result._local.host import backoff, start_timed
 from saga_result._local.tasks import Tasks
 from saga_result._local.threads import FOR_A_GROUP, FOR_A_LOOP, Threads
-from saga_result._step import Mode, Reply
+from saga_result._model.step import Mode, Reply
 
 
 class Threaded(Tasks):

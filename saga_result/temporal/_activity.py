@@ -10,13 +10,13 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from saga_result._core.calls import DONE, RAISED, REFUSED, TIMED_OUT, Call
 from saga_result._core.fiber import Fiber, Run
-from saga_result._engine.replies import replies_of
 from saga_result._errors import RollbackError
-from saga_result._info import StepInfo
 from saga_result._local.threaded import Threaded
-from saga_result._saga import AnySaga, Invoke
-from saga_result._step import Reply, step_of
-from saga_result._wire import lineage
+from saga_result._model.info import StepInfo
+from saga_result._model.saga import AnySaga, Invoke
+from saga_result._model.step import Reply, step_of
+from saga_result._wire.codec import lineage
+from saga_result._wire.replies import replies_of
 from saga_result.temporal._requests import requests_of
 from saga_result.temporal._window import checked_size
 

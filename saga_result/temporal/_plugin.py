@@ -11,8 +11,8 @@ from temporalio.worker import WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from saga_result._local.threaded import Threaded
-from saga_result._saga import described
-from saga_result._step import step_of
+from saga_result._model.saga import described
+from saga_result._model.step import step_of
 from saga_result.temporal._activity import as_activity
 from saga_result.temporal._requests import requests_of
 from saga_result.temporal._stub import activity_type

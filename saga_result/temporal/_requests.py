@@ -5,11 +5,11 @@ from functools import lru_cache, partial
 from typing import Any
 
 from saga_result._core.calls import Call
-from saga_result._engine.replies import check_version
-from saga_result._hints import hints_of
-from saga_result._retry import Retry
-from saga_result._step import Step, layers
-from saga_result._wire import VERSION, Codec, lineage
+from saga_result._model.hints import hints_of
+from saga_result._model.retry import Retry
+from saga_result._model.step import Step, layers
+from saga_result._wire.codec import VERSION, Codec, lineage
+from saga_result._wire.replies import check_version
 from saga_result.temporal._stub import Stub
 
 

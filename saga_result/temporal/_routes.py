@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from saga_result import _checks
+from saga_result._model import checks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +25,6 @@ class Route:
         if self.local and (self.task_queue is not None or self.heartbeat is not None):
             raise ValueError("a local activity runs in the workflow's worker, so it has no task_queue and no heartbeat")
         if self.task_queue is not None:
-            _checks.name("task_queue", self.task_queue)
+            checks.name("task_queue", self.task_queue)
         if self.heartbeat is not None:
-            _checks.seconds("heartbeat", self.heartbeat, zero=False)
+            checks.seconds("heartbeat", self.heartbeat, zero=False)

@@ -9,20 +9,20 @@ from typing import Any, TypeVar, Unpack
 from returns.result import Result
 from temporalio import exceptions, workflow
 
-from saga_result import _checks
 from saga_result._core.calls import ABORTED, DONE, RAISED, TIMED_OUT, UNSENT, Call
 from saga_result._core.execute import deliver, execute
 from saga_result._core.faults import REFUSAL, Fault
 from saga_result._core.fiber import Fiber
 from saga_result._core.group import Group
-from saga_result._engine.replies import replies_of
+from saga_result._core.options import Options
 from saga_result._errors import RollbackError
 from saga_result._local.host import backoff
 from saga_result._local.tasks import Tasks
 from saga_result._local.threaded import Threaded
-from saga_result._options import Options
-from saga_result._saga import Saga, claim
-from saga_result._step import Reply, step_of
+from saga_result._model import checks
+from saga_result._model.saga import Saga, claim
+from saga_result._model.step import Reply, step_of
+from saga_result._wire.replies import replies_of
 from saga_result.temporal._budget import EVENTS, Budget, HistoryLimitError
 from saga_result.temporal._outcomes import RollbackFailure, packed_in
 from saga_result.temporal._routes import Route
@@ -57,7 +57,7 @@ async def run_async(
     if not workflow.in_workflow():
         raise RuntimeError("temporal.run_async works only in a workflow: use saga_result.run_async anywhere else")
     by_name = {step_of(step).name: each for step, each in routes.items()}
-    runner = _Activities(route, by_name, Budget(_checks.count("history_limit", history_limit)))
+    runner = _Activities(route, by_name, Budget(checks.count("history_limit", history_limit)))
     outcome = await execute(saga, runner, options)
     if type(outcome) is not Fault or outcome.kind is REFUSAL:
         return deliver(outcome)

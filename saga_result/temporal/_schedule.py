@@ -7,13 +7,13 @@ from typing import Any
 from temporalio.common import RetryPolicy
 from temporalio.workflow import ActivityCancellationType
 
-from saga_result import _checks
 from saga_result._core.calls import Call
 from saga_result._engine.defaults import apply_defaults
-from saga_result._engine.replies import replies_of
-from saga_result._retry import Retry
+from saga_result._model import checks
+from saga_result._model.retry import Retry
+from saga_result._model.text import printable
 from saga_result._stack import action_name
-from saga_result._text import printable
+from saga_result._wire.replies import replies_of
 from saga_result.temporal._requests import requests_of
 from saga_result.temporal._routes import Route
 from saga_result.temporal._steps import Existing
@@ -54,7 +54,7 @@ def activity_options(call: Call, route: Route) -> tuple[dict[str, Any], int]:
         call.retry = None
         heartbeat = heartbeat or (_LISTENING if waits and step.is_async and not fiber.undoing else None)
     if not route.local:
-        beat = heartbeat and timedelta(seconds=_checks.seconds("heartbeat", heartbeat, zero=False))
+        beat = heartbeat and timedelta(seconds=checks.seconds("heartbeat", heartbeat, zero=False))
         options.update(task_queue=route.task_queue, heartbeat_timeout=beat)
     return options, size
 

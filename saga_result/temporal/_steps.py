@@ -9,13 +9,13 @@ from returns.result import Result, Success
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from saga_result import _checks
 from saga_result._core.calls import RAISED, REFUSED
-from saga_result._decorators import Time, plain_step, step
-from saga_result._engine.classes import blank_exception, descendants, only_one
-from saga_result._retry import Retry
-from saga_result._saga import Saga
-from saga_result._step import Reply, step_of
+from saga_result._model import checks
+from saga_result._model.decorators import Time, plain_step, step
+from saga_result._model.retry import Retry
+from saga_result._model.saga import Saga
+from saga_result._model.step import Reply, step_of
+from saga_result._wire.classes import blank_exception, descendants, only_one
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -140,12 +140,12 @@ def workflow_step(function: Any, /) -> Any:
 
 def sleep(duration: float | timedelta) -> Saga[None, Never]:
     """A step that waits on a durable timer."""
-    return _sleep(_checks.seconds("the duration", duration, zero=True))
+    return _sleep(checks.seconds("the duration", duration, zero=True))
 
 
 def wait_until(condition: Callable[[], bool], *, timeout: Time = None) -> Saga[bool, Never]:
     """A step that waits until a signal or an update makes `condition` true. It gives False if `timeout` comes first."""
-    return _wait_until(condition, None if timeout is None else _checks.seconds("timeout", timeout, zero=False))
+    return _wait_until(condition, None if timeout is None else checks.seconds("timeout", timeout, zero=False))
 
 
 @workflow_step

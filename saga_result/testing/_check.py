@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import TypedDict, Unpack
 
-from saga_result import _checks
 from saga_result._local.blocking import drive
-from saga_result._saga import described
+from saga_result._model import checks
+from saga_result._model.saga import described
 from saga_result.testing._drops import hearing_drops
 from saga_result.testing._menu import ByStep, Menu
 from saga_result.testing._plans import Fault, FaultPlan, checked_kinds, parse_plan
@@ -97,10 +97,10 @@ async def _check(setup: Setup, options: CheckOptions, *, private_loop: bool) -> 
     only = parse_plan(options["replay"]) if "replay" in options else options.get("plan")
     patience = options.get("patience", 10)
     waiter = Waiter(
-        None if patience is None else _checks.seconds("patience", patience, zero=False), private_loop=private_loop
+        None if patience is None else checks.seconds("patience", patience, zero=False), private_loop=private_loop
     )
     menu = Menu(options.get("failures", {}))
-    kinds, orders = checked_kinds(options.get("faults", Fault)), _checks.count("orders", options.get("orders", 24))
+    kinds, orders = checked_kinds(options.get("faults", Fault)), checks.count("orders", options.get("orders", 24))
     lab = Lab(setup, menu, waiter)
     search = Search(lab, kinds, orders, seed)
     with hearing_drops(lab.hear), waiter.open():

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from os.path import basename
 from typing import Any
 
-from saga_result._saga import DroppedSagaWarning
+from saga_result._model.saga import DroppedSagaWarning
 from saga_result.testing._records import Drop
 
 

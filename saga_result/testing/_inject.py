@@ -10,11 +10,11 @@ from returns.result import Failure, Result, Success
 from saga_result._core.calls import Call
 from saga_result._core.fiber import Fiber
 from saga_result._core.scopes import Frame
-from saga_result._retry import Retry
-from saga_result._saga import AnySaga, Inspect, Saga, claim, described, leaf, name_of
+from saga_result._model.retry import Retry
+from saga_result._model.saga import AnySaga, Inspect, Saga, claim, described, leaf, name_of
+from saga_result._model.step import Reply, Step, Verdict
+from saga_result._model.text import printable
 from saga_result._stack import entries
-from saga_result._step import Reply, Step, Verdict
-from saga_result._text import printable
 from saga_result.testing._menu import ByStep, name_of_key, step_or_name
 from saga_result.testing._report import SagaCheckError, counted
 from saga_result.testing._values import exception_of

@@ -1,9 +1,9 @@
 """Assertions on a `Journal`."""
 
-from saga_result._events import State
-from saga_result._journal import Journal
-from saga_result._saga import described
-from saga_result._text import printable
+from saga_result._journal.journal import Journal
+from saga_result._model.events import State
+from saga_result._model.saga import described
+from saga_result._model.text import printable
 from saga_result.testing._menu import StepKey, name_of_key, step_or_name
 
 

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from saga_result._errors import RollbackError
-from saga_result._text import type_name
+from saga_result._model.text import type_name
 from saga_result.testing import _blame
 from saga_result.testing._blame import Blame
 from saga_result.testing._plans import Fault, Plan, Strike

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Protocol, TypeVar
 
-from saga_result._hints import declared
-from saga_result._options import Policy
-from saga_result._step import Reply, Step, Verdict, step_of
+from saga_result._core.options import Policy
+from saga_result._model.hints import declared
+from saga_result._model.step import Reply, Step, Verdict, step_of
 from saga_result.testing._plans import Fault
 from saga_result.testing._records import Site
 from saga_result.testing._values import examples_of, exception_of

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from saga_result._core.options import Policy
 from saga_result._core.scopes import Precompensating
 from saga_result._errors import RollbackError
-from saga_result._events import End
-from saga_result._options import Policy
-from saga_result._retry import Retry
-from saga_result._step import Reply, Step, Verdict
+from saga_result._model.events import End
+from saga_result._model.retry import Retry
+from saga_result._model.step import Reply, Step, Verdict
 from saga_result.testing._plans import Plan, Strike
 from saga_result.testing._scopes import Atlas, Kinds, Probe, Undo, outwards
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from saga_result._text import listing, printable
+from saga_result._model.text import listing, printable
 from saga_result.testing._plans import Fault
 
 

@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from saga_result._core.scopes import Committing, Compensating, Precompensating
-from saga_result._saga import Commit
+from saga_result._model.saga import Commit
 from saga_result.testing._records import Delivery, Trial
 from saga_result.testing._scopes import Probe, outwards
 from saga_result.testing._snapshots import Difference, Path, at, children, differences, same

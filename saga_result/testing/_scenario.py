@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from typing import Any, Unpack
 
-from saga_result._options import Options, policy_of
-from saga_result._saga import Saga, claim, described
+from saga_result._core.options import Options, policy_of
+from saga_result._model.saga import Saga, claim, described
 from saga_result.testing._waiting import Waiter
 
 

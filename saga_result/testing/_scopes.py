@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from saga_result._core.faults import REFUSAL, Fault
 from saga_result._core.fiber import Fiber
 from saga_result._core.scopes import Committing, Compensating, Frame, Lashing, Precompensating, Scope
-from saga_result._saga import Catch, name_of
+from saga_result._model.saga import Catch, name_of
 from saga_result._stack import Entry, action_name, entries
 
 Kinds = tuple[type[Exception], ...]

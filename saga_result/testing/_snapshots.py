@@ -13,7 +13,7 @@ from copy import deepcopy
 from enum import Enum
 from typing import Any, NamedTuple
 
-from saga_result._text import printable, type_name
+from saga_result._model.text import printable, type_name
 
 Path = tuple[object, ...]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from saga_result import _checks
+from saga_result._model import checks
 from saga_result.testing._plans import Fault, FaultPlan, checked_kinds
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def fault_plans(*, faults: Iterable[Fault] = Fault, max_faults: int = 4) -> Sear
     from hypothesis import strategies as st
 
     wanted = checked_kinds(faults)
-    _checks.count("max_faults", max_faults)
+    checks.count("max_faults", max_faults)
     kinds = [kind for kind in Fault if kind in wanted and kind is not Fault.ORDER]
     picks = st.integers(0, _MOST_PLACES)
     strikes = st.lists(st.tuples(st.sampled_from(kinds), picks), max_size=max_faults) if kinds else st.just([])

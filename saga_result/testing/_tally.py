@@ -4,8 +4,8 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable
 
-from saga_result._step import Step
-from saga_result._text import listing, printable
+from saga_result._model.step import Step
+from saga_result._model.text import listing, printable
 from saga_result.testing._judge import Problem
 from saga_result.testing._menu import name_of_key
 from saga_result.testing._plans import Fault

@@ -8,14 +8,14 @@ from saga_result._core.calls import Call
 from saga_result._core.execute import execute
 from saga_result._core.faults import ABORT, CANCEL, Kind
 from saga_result._core.faults import Fault as Failed
+from saga_result._core.options import Options
 from saga_result._core.turns import Strand, Turns
-from saga_result._events import End, Watcher
 from saga_result._local.host import Host
-from saga_result._options import Options
-from saga_result._saga import AnySaga, name_of
+from saga_result._model.events import End, Watcher
+from saga_result._model.saga import AnySaga, name_of
+from saga_result._model.step import Reply
+from saga_result._model.text import printable
 from saga_result._stack import unwind
-from saga_result._step import Reply
-from saga_result._text import printable
 from saga_result.testing._menu import Menu, Variant
 from saga_result.testing._plans import Fault, Plan, Strike
 from saga_result.testing._records import Delivery, Drop, Site, Trial

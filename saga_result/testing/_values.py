@@ -11,7 +11,7 @@ from functools import lru_cache
 from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from saga_result._hints import hints_of, members
+from saga_result._model.hints import hints_of, members
 
 _EMPTY = (bool, int, float, str, bytes, list, dict, set, frozenset, NoneType)
 _DEEPEST = 8

@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from saga_result._core.calls import PENDING, Call
 from saga_result._core.faults import ABORT
-from saga_result._saga import Saga
-from saga_result._step import Reply
+from saga_result._model.saga import Saga
+from saga_result._model.step import Reply
 
 if TYPE_CHECKING:
     from saga_result._local.loop import PrivateLoop

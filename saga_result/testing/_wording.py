@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
-from saga_result._text import printable, type_name
+from saga_result._model.text import printable, type_name
 from saga_result.testing._blame import change
 from saga_result.testing._judge import Problem
 from saga_result.testing._plans import Fault

@@ -16,7 +16,7 @@ from temporalio.client import Client, WorkflowFailureError
 from temporalio.worker import Worker
 
 from saga_result import temporal
-from saga_result._wire import VERSION
+from saga_result._wire.codec import VERSION
 from tests.engines.payout import BALANCES, Payouts
 from tests.engines.temporal_workflows import Pay
 from tests.engines.test_dbos import ROOT, worker

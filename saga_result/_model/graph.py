@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, Protocol, TypeVar, overload
 
-from saga_result import _checks
-from saga_result._parallel import fork
-from saga_result._saga import Branch, Saga, claim, described
-from saga_result._text import mermaid_label
+from saga_result._model import checks
+from saga_result._model.parallel import fork
+from saga_result._model.saga import Branch, Saga, claim, described
+from saga_result._model.text import mermaid_label
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -140,7 +140,7 @@ class Graph(Generic[E]):
             raise TypeError(f"the node {name!r} has inputs, so it needs a function of them, got {described(make)}")
         if not callable(make):
             claim(make, f"the node {name!r} must be a saga, or a function that gives one")
-        if _checks.name("a node's name", name) in self._names:
+        if checks.name("a node's name", name) in self._names:
             raise ValueError(f"this graph already has a node named {name!r}")
         indices = tuple(map(self._index, inputs))
         needs = tuple(dict.fromkeys((*indices, *map(self._index, after))))

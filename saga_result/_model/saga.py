@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Never, TypeVar
 from returns.result import Failure, Result, Success
 from typing_extensions import TypeAliasType
 
-from saga_result import _checks
-from saga_result._text import printable, type_name
+from saga_result._model import checks
+from saga_result._model.text import printable, type_name
 
 if TYPE_CHECKING:
-    from saga_result._step import Step
+    from saga_result._model.step import Step
 
 T_co = TypeVar("T_co", covariant=True)
 E_co = TypeVar("E_co", covariant=True)
@@ -80,7 +80,7 @@ class Saga(Generic[T_co, E_co]):
         <Failure: not a number>
         """
         self._used = True
-        classes = _checks.exception_classes("catch's kinds", kinds)
+        classes = checks.exception_classes("catch's kinds", kinds)
         node = Catch()
         node.kinds = classes
         return _chain(node, self, into)

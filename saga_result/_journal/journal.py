@@ -1,9 +1,9 @@
 """`Journal`: an observer that remembers one run."""
 
-from saga_result._diagram import diagram
-from saga_result._events import End, Event, Start, State, Watcher
+from saga_result._journal.diagram import diagram
+from saga_result._model.events import End, Event, Start, State, Watcher
+from saga_result._model.text import listing, printable, type_name
 from saga_result._stack import UndoStack, undo_names
-from saga_result._text import listing, printable, type_name
 
 _OPENING = (State.WAITING, State.RUNNING, State.UNDOING)
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Never, ParamSpec, Protocol, TypedDict, Ty
 
 from returns.result import Result
 
-from saga_result import _checks
-from saga_result._retry import Retry, checked_retry
-from saga_result._saga import AnySaga, Body, Invoke, Saga, Steps, described
-from saga_result._step import Step, default_name, layers
+from saga_result._model import checks
+from saga_result._model.retry import Retry, checked_retry
+from saga_result._model.saga import AnySaga, Body, Invoke, Saga, Steps, described
+from saga_result._model.step import Step, default_name, layers
 
 if TYPE_CHECKING:
     from returns.io import IOResult
@@ -149,7 +149,7 @@ def plain_step(
     >>> type(run(parse("twelve")).failure())
     <class 'ValueError'>
     """
-    return _decorator(function, name, retry, timeout, _checks.exception_classes("plain_step's fails", fails))
+    return _decorator(function, name, retry, timeout, checks.exception_classes("plain_step's fails", fails))
 
 
 def saga(function: Callable[P, Steps[T, E]], /) -> Callable[P, Saga[T, E]]:
@@ -198,9 +198,9 @@ def _decorator(
 ) -> Any:
     decorate = partial(
         _make_step,
-        name=None if name is None else _checks.name("a step's name", name),
+        name=None if name is None else checks.name("a step's name", name),
         retry=checked_retry(retry),
-        timeout=None if timeout is None else _checks.seconds("a step's timeout", timeout, zero=False),
+        timeout=None if timeout is None else checks.seconds("a step's timeout", timeout, zero=False),
         fails=fails,
     )
     return decorate if function is None else decorate(function)

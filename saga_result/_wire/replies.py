@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from returns.result import Failure, Result
 
 from saga_result._core.calls import BROKEN, DONE, REFUSED
-from saga_result._hints import declared, returned_by
-from saga_result._step import Reply, Step, Verdict
-from saga_result._wire import OPEN, VERSION, Codec
+from saga_result._model.hints import declared, returned_by
+from saga_result._model.step import Reply, Step, Verdict
+from saga_result._wire.codec import OPEN, VERSION, Codec
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import timedelta
 
-from saga_result import _checks
+from saga_result._model import checks
 
 
 @dataclass(frozen=True, init=False)
@@ -38,11 +38,11 @@ class Retry:
         if not (math.isfinite(factor) and factor >= 1):
             raise ValueError(f"Retry's factor must be 1 or more, got {factor!r}")
         vars(self).update(
-            on=_checks.exception_classes("Retry's on", on),
-            attempts=_checks.count("Retry's attempts", attempts),
-            initial=_checks.seconds("Retry's initial", initial, zero=True),
+            on=checks.exception_classes("Retry's on", on),
+            attempts=checks.count("Retry's attempts", attempts),
+            initial=checks.seconds("Retry's initial", initial, zero=True),
             factor=float(factor),
-            maximum=_checks.seconds("Retry's maximum", maximum, zero=True),
+            maximum=checks.seconds("Retry's maximum", maximum, zero=True),
         )
 
 

@@ -24,13 +24,13 @@ from uuid import UUID
 from pydantic import BaseModel
 from typing_extensions import is_protocol, is_typeddict
 
-from saga_result._engine import records
-from saga_result._engine.classes import blank_exception, descendants, loaded, module_of, only_one
-from saga_result._engine.notes import fields_of
 from saga_result._errors import RollbackError, UndoFailure
-from saga_result._hints import members
+from saga_result._model.hints import members
+from saga_result._model.text import type_name
 from saga_result._stack import by_name_only, undo_names
-from saga_result._text import type_name
+from saga_result._wire import records
+from saga_result._wire.classes import blank_exception, descendants, loaded, module_of, only_one
+from saga_result._wire.notes import fields_of
 
 VERSION = 1
 
@@ -215,8 +215,11 @@ def _decode_exception(cls: Any, name: str, module: str, data: dict[str, Any]) ->
 
 
 def restore(text: str) -> Any:
-    """Stored pickles name this function, so it must stay where it is."""
+    """Read an exception back from a pickle."""
     return OPEN.decode(json.loads(text))
+
+
+restore.__module__ = "saga_result._wire"  # The path that pickles store, whichever file holds the function.
 
 
 def make_picklable(exception: object) -> None:

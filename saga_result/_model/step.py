@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from returns.result import Failure, Success
 
-from saga_result._retry import Retry
-from saga_result._saga import Saga, described
+from saga_result._model.retry import Retry
+from saga_result._model.saga import Saga, described
 
 
 class Mode(Enum):

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter
 from pydantic_core import from_json, to_json
 
-from saga_result._engine.notes import PLAIN, Notes, amended, fields_of, notes_on
-from saga_result._text import type_name
+from saga_result._model.text import type_name
+from saga_result._wire.notes import PLAIN, Notes, amended, fields_of, notes_on
 
 _CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="strings")
 

@@ -2,8 +2,8 @@
 
 from typing import TypeVar, overload
 
-from saga_result import _checks
-from saga_result._saga import AnySaga, Branch, Fork, Plan, Saga, claim, leaf, name_of
+from saga_result._model import checks
+from saga_result._model.saga import AnySaga, Branch, Fork, Plan, Saga, claim, leaf, name_of
 
 T1 = TypeVar("T1")
 T2 = TypeVar("T2")
@@ -72,5 +72,5 @@ def parallel(*sagas: AnySaga, limit: int | None = None) -> AnySaga:
 
 
 def fork(name: str, branches: tuple[Branch, ...], limit: int | None, gives: int | None) -> AnySaga:
-    plan = Plan(branches, None if limit is None else _checks.count("limit", limit), gives)
+    plan = Plan(branches, None if limit is None else checks.count("limit", limit), gives)
     return leaf(Fork(), name, plan)

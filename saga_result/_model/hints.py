@@ -10,8 +10,8 @@ from returns.future import FutureResult
 from returns.io import IOResult
 from returns.result import Failure, Result, Success
 
-from saga_result._saga import Saga, Steps
-from saga_result._step import Step, default_name, layers
+from saga_result._model.saga import Saga, Steps
+from saga_result._model.step import Step, default_name, layers
 
 
 def hints_of(function: object, *only: str) -> dict[str, Any]:

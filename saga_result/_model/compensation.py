@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Never, TypeVar
 
-from saga_result._saga import (
+from saga_result._model.saga import (
     AnySaga,
     Chain,
     Commit,

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple, TypedDict
 
-from saga_result import _checks
-from saga_result._events import Observer, Watcher
-from saga_result._retry import Retry, checked_retry
-from saga_result._saga import described
+from saga_result._model import checks
+from saga_result._model.events import Observer, Watcher
+from saga_result._model.retry import Retry, checked_retry
+from saga_result._model.saga import described
 
 
 class Options(TypedDict, total=False):
@@ -69,7 +69,7 @@ def _observers(given: Any) -> tuple[Observer, ...]:
 
 
 _CHECKS: dict[str, Callable[[Any], object]] = {
-    "compensate_on": partial(_checks.exception_classes, "compensate_on"),
+    "compensate_on": partial(checks.exception_classes, "compensate_on"),
     "retry": checked_retry,
     "observers": _observers,
     "label": lambda label: None if label is None else str(label),

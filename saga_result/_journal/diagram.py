@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from saga_result._events import Event, Lane, State
-from saga_result._text import mermaid_label, type_name
+from saga_result._model.events import Event, Lane, State
+from saga_result._model.text import mermaid_label, type_name
 
 _COLOURS = {
     State.WAITING: ("#ffffff", "#9ca3af"),

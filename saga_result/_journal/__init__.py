@@ -1,0 +1,1 @@
+"""`Journal`, with its timeline and its diagram."""

@@ -1,0 +1,1 @@
+"""Plain values: sagas, steps, graphs, retries, events and keys. Nothing here runs anything."""
