@@ -99,7 +99,7 @@ def _not_undone(trial: Trial, culprit: Delivery) -> Blame:
             "can take effect and then raise, and the saga goes on as if it had not",
             "Give it with_precompensation. If the exception means that nothing happened, return a Failure instead.",
         )
-    if any(scope.pushed for scope in outwards(culprit.site.scope)):
+    if not trial.atlas.pushers.isdisjoint(outwards(culprit.site.scope)):
         return Blame(culprit.name, "has an undo that runs no step", "Make the undo return or yield its steps.")
     return Blame(
         culprit.name,

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import TypedDict, Unpack
 
-from saga_result._local.blocking import drive
+from saga_result._core.turns import drive
 from saga_result._model import checks
-from saga_result._model.saga import described
+from saga_result._model.misuse import described
 from saga_result.testing._drops import hearing_drops
 from saga_result.testing._menu import ByStep, Menu
 from saga_result.testing._plans import Fault, FaultPlan, checked_kinds, parse_plan
@@ -103,7 +103,7 @@ async def _check(setup: Setup, options: CheckOptions, *, private_loop: bool) -> 
     kinds, orders = checked_kinds(options.get("faults", Fault)), checks.count("orders", options.get("orders", 24))
     lab = Lab(setup, menu, waiter)
     search = Search(lab, kinds, orders, seed)
-    with hearing_drops(lab.hear), waiter.open():
+    with hearing_drops(lab.drops.append), waiter.open():
         await search.run(only)
 
     tally = search.tally

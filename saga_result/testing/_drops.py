@@ -1,22 +1,18 @@
 """Hearing of sagas that are built and never run."""
 
 import ast
-import dis
 import gc
-import inspect
 import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from os.path import basename
 from typing import Any
 
-from saga_result._model.saga import DroppedSagaWarning
-from saga_result.testing._records import Drop
+from saga_result._model.dropped import DroppedSagaWarning
 
 
 @contextmanager
-def hearing_drops(tell: Callable[[Drop], object]) -> Iterator[None]:
+def hearing_drops(tell: Callable[[str], object]) -> Iterator[None]:
     """What the garbage collector finds is kept quiet and not told: it was dropped at some other time."""
     show = warnings.showwarning
     collecting = heard = False
@@ -32,7 +28,7 @@ def hearing_drops(tell: Callable[[Drop], object]) -> Iterator[None]:
             return show(message, category, filename, lineno, *rest)
         heard = True
         if not collecting:
-            tell(Drop(ast.literal_eval(quoted[0]), f"{basename(filename)}:{lineno}" if _discards(filename) else None))
+            tell(ast.literal_eval(quoted[0]))
         return None
 
     with warnings.catch_warnings():
@@ -45,14 +41,3 @@ def hearing_drops(tell: Callable[[Drop], object]) -> Iterator[None]:
             # What the trials left would warn in some later test. A full collection is slow, so it needs a reason.
             gc.collect(2 if heard else 1)
             gc.callbacks.remove(on_collection)
-
-
-def _discards(filename: str) -> bool:
-    """Whether the code that let go of the saga is throwing away the result of a call."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code.co_filename != filename:
-        frame = frame.f_back
-    if frame is None or not frame.f_code.co_flags & inspect.CO_GENERATOR:
-        return False
-    before = [each.opname for each in dis.get_instructions(frame.f_code) if each.offset <= frame.f_lasti][-2:]
-    return before[-1:] == ["POP_TOP"] and before[0].startswith("CALL")

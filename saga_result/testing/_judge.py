@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
+from os.path import basename
 from typing import Any, NamedTuple
 
-from saga_result._errors import RollbackError
+from saga_result._errors import DeadlineExceeded, RollbackError
 from saga_result._model.text import type_name
 from saga_result.testing import _blame
 from saga_result.testing._blame import Blame
 from saga_result.testing._plans import Fault, Plan, Strike
-from saga_result.testing._records import Delivery, Drop, Trial
-from saga_result.testing._rollbacks import needed_snapshots, unrestored, windows
+from saga_result.testing._records import Delivery, Trial
+from saga_result.testing._rollbacks import needed_snapshots, spans, unrestored
 from saga_result.testing._snapshots import Difference, Path, at, differences, same, shown
 from saga_result.testing._trials import Lab
 
@@ -46,9 +47,8 @@ def unsteady(first: Trial, second: Trial) -> Problem | None:
     return None
 
 
-def forgotten(drop: Drop, trial: Trial) -> Problem:
-    where = f", at {drop.statement}" if drop.statement else ""
-    return Problem(Blame(drop.name, f"is built and never run{where}", "Put `yield from` before it."), trial)
+def forgotten(name: str, trial: Trial, where: str = "") -> Problem:
+    return Problem(Blame(name, f"is built and never run{where}", "Put `yield from` before it."), trial)
 
 
 class Judge:
@@ -58,13 +58,14 @@ class Judge:
         self.notes: dict[str, None] = {}
 
     async def verdict(self, trial: Trial) -> Problem | None:
-        if drops := [drop for drop in trial.drops if drop.statement]:
-            return forgotten(drops[0], trial)
+        if dropped := trial.atlas.forgotten:
+            return forgotten(dropped.name, trial, f", at {basename(dropped.file)}:{dropped.line}")
         return (
             self._raised_unprovoked(trial)
             or await self._repeat_shows(trial)
             or await self._undo_fails(trial)
             or await self._not_restored(trial)
+            or _held_for_good(trial)
             or _broken_invariant(trial)
         )
 
@@ -89,9 +90,9 @@ class Judge:
 
     def _raised_unprovoked(self, trial: Trial) -> Problem | None:
         error = trial.end.error
-        if not trial.end.raised or isinstance(error, RollbackError):
+        if not trial.end.raised or isinstance(error, RollbackError | DeadlineExceeded):
             return None
-        if any(not (each.done or each.refused) for each in trial.struck):
+        if not isinstance(error, Exception) or any(not (each.done or each.refused) for each in trial.struck):
             return None
         if isinstance(error, tuple(kind for kind in trial.policy.compensate_on if kind is not Exception)):
             return None
@@ -157,15 +158,15 @@ class Judge:
         if trial.doubts and trial.atlas.recoveries:
             outcome, final = await self._ending(trial.plan.without(each.site.position for each in trial.doubts))
             harmless = outcome == trial.end.outcome and same(final, trial.final)
-        spans = [(window, needed_snapshots(trial, window)) for window in windows(trial, harmless)]
-        needed = {mark for _, marks in spans for mark in marks}
+        marked = [(span, needed_snapshots(trial, span)) for span in spans(trial, harmless)]
+        needed = {mark for _, marks in marked for mark in marks}
         states = (trial if needed <= trial.snapshots.keys() else await self._closer(trial, needed)).snapshots
-        for window, marks in spans:
-            if found := unrestored(window, [states[mark] for mark in marks]):
+        for span, marks in marked:
+            if found := unrestored(span, [states[mark] for mark in marks]):
                 if await self._undo_went_another_way(trial):
                     return None
                 trial = await self._closer(trial)
-                suspects = [trial.deliveries[each.index] for each in window.reversed]
+                suspects = [trial.deliveries[each.index] for each in span.reversed]
                 return Problem(_blame.for_rollback(trial, suspects, found[0].path), trial, found, "after the rollback")
         return None
 
@@ -225,6 +226,14 @@ def _raising_undo(trial: Trial, name: str, error: object, failed: Delivery | Non
     if undo and undo.in_doubt:
         return Blame(name, problem, f"A precompensation must cope with {undo.action} never having taken effect.")
     return Blame(name, f"{problem} while undoing {undo.action}" if undo else problem)
+
+
+def _held_for_good(trial: Trial) -> Problem | None:
+    if trial.holdup is None:
+        return None
+    name, error = trial.holdup.failures[0]
+    problem = f"keeps failing with {shown(error)}, and so holds back the earlier undos for good"
+    return Problem(Blame(name, problem, "Make it succeed when there is nothing left to undo."), trial)
 
 
 def _broken_invariant(trial: Trial) -> Problem | None:

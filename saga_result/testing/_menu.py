@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Protocol, TypeVar
 
 from saga_result._core.options import Policy
-from saga_result._model.hints import declared
-from saga_result._model.step import Reply, Step, Verdict, step_of
+from saga_result._model.step import Reply, Step, Verdict, declared, step_of
 from saga_result.testing._plans import Fault
 from saga_result.testing._records import Site
 from saga_result.testing._values import examples_of, exception_of
@@ -86,7 +85,7 @@ def name_of_key(key: Step | str) -> str:
 
 def _exceptions(site: Site, policy: Policy) -> list[Variant]:
     """One for each class that the saga treats in a way of its own."""
-    retried = site.retry.on if site.retry and site.retry.attempts > 1 else ()
+    retried = site.retry.on if site.retry and site.retry.attempts != 1 else ()
     named = (*retried, *site.catches, *(() if site.undo else policy.compensate_on))
     kinds = [
         kind

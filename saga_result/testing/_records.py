@@ -4,14 +4,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from saga_result._core.observer import RunEnd
 from saga_result._core.options import Policy
-from saga_result._core.scopes import Precompensating
+from saga_result._core.scope import Scope
 from saga_result._errors import RollbackError
-from saga_result._model.events import End
 from saga_result._model.retry import Retry
+from saga_result._model.saga import Precompensate
 from saga_result._model.step import Reply, Step, Verdict
 from saga_result.testing._plans import Plan, Strike
-from saga_result.testing._scopes import Atlas, Kinds, Probe, Undo, outwards
+from saga_result.testing._scopes import Atlas, Reversal, outwards
 
 
 class Site(NamedTuple):
@@ -20,9 +21,9 @@ class Site(NamedTuple):
     step: Step
     position: str
     retry: Retry | None
-    scope: Probe | None  # For a step of an undo, the `lash` that is unwinding, if any.
-    catches: Kinds
-    undo: Undo | None
+    catches: tuple[type[Exception], ...]
+    scope: Scope | None  # For a step of an undo, the `lash` that is unwinding, if any.
+    undo: Reversal | None
 
     @property
     def lane(self) -> str:
@@ -30,7 +31,7 @@ class Site(NamedTuple):
 
     @property
     def precompensated(self) -> bool:
-        return any(scope.kind is Precompensating for scope in outwards(self.scope))
+        return any(isinstance(scope.node, Precompensate) for scope in outwards(self.scope))
 
 
 @dataclass(slots=True, eq=False)
@@ -58,13 +59,6 @@ class Delivery:
         return self.reply.verdict is Verdict.REFUSED
 
 
-class Drop(NamedTuple):
-    """A saga that was built and never run."""
-
-    name: str
-    statement: str | None  # The line that built it and threw it away. Any other saga may have been kept for later.
-
-
 @dataclass(eq=False)
 class Trial:
     plan: Plan
@@ -74,12 +68,13 @@ class Trial:
     deliveries: list[Delivery] = field(default_factory=list)
     snapshots: dict[int, object] = field(default_factory=dict)  # By the number of deliveries made before each.
     choices: list[tuple[int, int]] = field(default_factory=list)  # Which waiting call went next, and of how many.
-    ends: list[End] = field(default_factory=list)  # One for each round.
-    drops: list[Drop] = field(default_factory=list)
+    ends: list[RunEnd] = field(default_factory=list)  # One for each round.
+    drops: list[str] = field(default_factory=list)  # The sagas that were kept for later, and never run.
+    holdup: RollbackError | None = None  # It names an undo that kept failing, and held back others that can succeed.
     broken_invariant: str | None = None
 
     @property
-    def end(self) -> End:
+    def end(self) -> RunEnd:
         return self.ends[0]
 
     @property

@@ -1,6 +1,6 @@
 """What a rollback must restore.
 
-A `Window` is a stretch of a trial that ends in a rollback: the whole of a run that failed, or a `lash` that met a
+A `Span` is a stretch of a trial that ends in a rollback: the whole of a run that failed, or a `lash` that met a
 refusal. What the steps in it did must be gone at its end, except for what a `commit` kept and what other branches did
 meanwhile. Where kept and reversed steps change the same place in turn, no one value is right, so that place is left
 to the trials that fail before the commit.
@@ -11,10 +11,10 @@ from enum import Enum, auto
 from itertools import groupby
 from typing import NamedTuple
 
-from saga_result._core.scopes import Committing, Compensating, Precompensating
-from saga_result._model.saga import Commit
+from saga_result._core.scope import Scope
+from saga_result._model.saga import Commit, Compensate, Precompensate
 from saga_result.testing._records import Delivery, Trial
-from saga_result.testing._scopes import Probe, outwards
+from saga_result.testing._scopes import Atlas, outwards
 from saga_result.testing._snapshots import Difference, Path, at, children, differences, same
 
 
@@ -24,7 +24,7 @@ class Fate(Enum):
     OPEN = auto()  # Either is sound.
 
 
-class Window(NamedTuple):
+class Span(NamedTuple):
     fates: list[tuple[Delivery, Fate]]  # Of the deliveries that ran.
 
     @property
@@ -37,61 +37,61 @@ class Window(NamedTuple):
         return [(fate, indices[0], indices[-1] + 1) for fate, indices in runs]
 
 
-def windows(trial: Trial, harmless: bool) -> list[Window]:
+def spans(trial: Trial, harmless: bool) -> list[Span]:
     """`harmless` says that the trial ended just as it does when no reply is lost."""
     found = []
     if trial.atlas.recoveries and not trial.rollback_errors:
-        inside: dict[Probe, list[int]] = {scope: [] for scope in trial.atlas.recoveries}
+        inside: dict[Scope, list[int]] = {scope: [] for scope in trial.atlas.recoveries}
         for each in trial.deliveries:
             for scope in outwards(each.site.scope) if each.ran else ():
                 if scope in inside:
                     inside[scope].append(each.index)
         for scope, indices in inside.items():
             if indices:
-                found.append(_window(trial, trial.deliveries[indices[0] : indices[-1] + 1], scope, harmless))
+                found.append(_span(trial, trial.deliveries[indices[0] : indices[-1] + 1], scope, harmless))
     if not trial.succeeded and not trial.adrift:
-        found.append(_window(trial, trial.deliveries, None, trial.end.raised))
-    return [window for window in found if window.reversed]
+        found.append(_span(trial, trial.deliveries, None, trial.end.raised))
+    return [span for span in found if span.reversed]
 
 
-def _window(trial: Trial, deliveries: Sequence[Delivery], scope: Probe | None, lenient: bool) -> Window:
-    fates = {each: _fate(each, scope) for each in deliveries if each.ran}
+def _span(trial: Trial, deliveries: Sequence[Delivery], scope: Scope | None, lenient: bool) -> Span:
+    fates = {each: _fate(trial.atlas, each, scope) for each in deliveries if each.ran}
     if Fate.OPEN in fates.values():
         # The undo of `commit(step)` cannot reverse it, and makes amends in some other way.
         around = {
             each for delivery, fate in fates.items() if fate is Fate.OPEN for each in outwards(delivery.site.scope)
         }
-        amending = {each for each in around if each.node is not None and type(each.node.source) is Commit}
+        amending = {each for each in around if type(each.node.source) is Commit}
         fates.update({each: Fate.OPEN for each in fates if each.site.undo and each.site.undo.scope in amending})
     if trial.doubts and not any(each.site.undo and fate is Fate.REVERSED for each, fate in fates.items()):
         # Nothing was undone around them, so steps that were never meant to be undone may stand.
         for doubt in trial.doubts:
-            kinds = {each.kind for each in outwards(doubt.site.scope)}
-            if fates.get(doubt) is Fate.REVERSED and kinds.isdisjoint((Compensating, Precompensating)):
-                earlier = (_fate(each, None) for each in trial.deliveries[: doubt.index])
-                if lenient or Committing in kinds or Fate.KEPT in earlier:
+            kinds = {type(each.node) for each in outwards(doubt.site.scope)}
+            if fates.get(doubt) is Fate.REVERSED and kinds.isdisjoint((Compensate, Precompensate)):
+                earlier = (_fate(trial.atlas, each, None) for each in trial.deliveries[: doubt.index])
+                if lenient or Commit in kinds or Fate.KEPT in earlier:
                     fates[doubt] = Fate.OPEN
-    return Window(list(fates.items()))
+    return Span(list(fates.items()))
 
 
-def _fate(delivery: Delivery, window: Probe | None) -> Fate:
+def _fate(atlas: Atlas, delivery: Delivery, span: Scope | None) -> Fate:
     fate, scope, commit = Fate.REVERSED, delivery.site.scope, None
-    while scope is not window:
+    while scope is not span:
         if scope is None:
             return Fate.KEPT
-        if scope.committed:
+        if scope in atlas.commits:
             fate, commit = Fate.KEPT, scope
-        elif commit and fate is Fate.KEPT and scope.pushed:
+        elif commit and fate is Fate.KEPT and scope in atlas.pushers:
             # `with_compensation(commit(steps), undo)` trades many undos for one. Any other undo may mean anything.
-            traded = commit.dropped and scope.node is not None and scope.node.source is commit.node
+            traded = atlas.commits[commit] and scope.node.source is commit.node
             fate = Fate.REVERSED if traded else Fate.OPEN
         scope = scope.outer
     return fate
 
 
-def needed_snapshots(trial: Trial, window: Window) -> list[int]:
-    """Those at the window's start and after each stretch. The trial's own first and last serve where they can."""
-    stretches = window.stretches()
+def needed_snapshots(trial: Trial, span: Span) -> list[int]:
+    """Those at the span's start and after each stretch. The trial's own first and last serve where they can."""
+    stretches = span.stretches()
     marks = [stretches[0][1], *(end for _, _, end in stretches)]
     if not any(each.ran for each in trial.deliveries[: marks[0]]):
         marks[0] = 0
@@ -100,9 +100,9 @@ def needed_snapshots(trial: Trial, window: Window) -> list[int]:
     return marks
 
 
-def unrestored(window: Window, states: Sequence[object]) -> list[Difference]:
-    """`states` are the window's `needed_snapshots`."""
-    fates = [fate for fate, _, _ in window.stretches()]
+def unrestored(span: Span, states: Sequence[object]) -> list[Difference]:
+    """`states` are the span's `needed_snapshots`."""
+    fates = [fate for fate, _, _ in span.stretches()]
     if fates in ([Fate.REVERSED], [Fate.KEPT, Fate.REVERSED]):
         return differences(states[-2], states[-1])
     return _unrestored(fates, states, ())

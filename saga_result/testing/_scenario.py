@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 from typing import Any, Unpack
 
 from saga_result._core.options import Options, policy_of
-from saga_result._model.saga import Saga, claim, described
+from saga_result._model.misuse import claim, described
+from saga_result._model.saga import Saga
 from saga_result.testing._waiting import Waiter
 
 

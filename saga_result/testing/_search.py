@@ -1,7 +1,7 @@
 """Choosing the trials.
 
-The search is breadth first, so the shortest case comes first. Each trial that passes is searched for places that no
-earlier one reached, and each such place gets every fault. A place is a call together with the one before it in its
+The search is breadth first, so the shortest case comes first. Each trial that passes is searched for spots that no
+earlier one reached, and each such spot gets every fault. A spot is a call together with the one before it in its
 lane, and whether that succeeded. So a fallback is new, and so is the step after it, but the rest of the saga is not
 tried again after every fallback, and the number of trials grows with the number of steps.
 """
@@ -110,9 +110,9 @@ class Search:
         open_to = [each for each in _after_strikes(trial) if hits[each.name] < _MOST_ON_ONE_STEP]
         if kind is Fault.LOST_REPLY:  # It goes the way of a crash, but a precompensation now has work to do.
             open_to = [each for each in open_to if each.site.undo and each.site.undo.in_doubt]
-        places = _places(trial, kind is Fault.LOST_REPLY) if open_to else {}
-        fresh = [each for each in open_to if places[each.site.position] not in self._seen]
-        self._seen.update(places[each.site.position] for each in fresh)
+        spots = _spots(trial, kind is Fault.LOST_REPLY) if open_to else {}
+        fresh = [each for each in open_to if spots[each.site.position] not in self._seen]
+        self._seen.update(spots[each.site.position] for each in fresh)
         yield from self._strikes(trial, fresh, [kind for kind in Fault if kind in self._kinds])
         steps = [each for each in open_to if each.site.undo is None]
         if steps and steps[-1] not in fresh and not set(fresh).isdisjoint(steps):
@@ -142,19 +142,19 @@ def _after_strikes(trial: Trial) -> list[Delivery]:
     return [each for each in first.values() if each.index > last]
 
 
-def _places(trial: Trial, lost: bool) -> dict[str, object]:
+def _spots(trial: Trial, lost: bool) -> dict[str, object]:
     """Name each call in a way that survives the shift in positions that a fallback causes."""
-    places: dict[str, object] = {}
+    spots: dict[str, object] = {}
     calls: dict[str, object] = {}
     latest: dict[str, object] = {}
     counts: Counter[object] = Counter()
     for each in trial.deliveries:
         site, lane = each.site, each.site.lane
-        if site.position not in places:
+        if site.position not in spots:
             what = (lane and re.sub(r"\d+b", "b", lane), each.name)
             counts[what] += 1
             calls[site.position] = (what, counts[what])
             undone = site.undo and (site.undo.action, site.undo.in_doubt, lost)
-            places[site.position] = (calls[site.position], latest.get(lane), undone)
+            spots[site.position] = (calls[site.position], latest.get(lane), undone)
         latest[lane] = (calls[site.position], each.done or (each.refused and type(each.reply.payload).__name__))
-    return places
+    return spots

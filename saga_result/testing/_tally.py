@@ -9,7 +9,7 @@ from saga_result._model.text import listing, printable
 from saga_result.testing._judge import Problem
 from saga_result.testing._menu import name_of_key
 from saga_result.testing._plans import Fault
-from saga_result.testing._records import Drop, Trial
+from saga_result.testing._records import Trial
 from saga_result.testing._report import Report
 from saga_result.testing._snapshots import same
 
@@ -29,7 +29,7 @@ class Tally:
         self._reached: set[tuple[str, str]] = set()
         self._dropped: dict[tuple[str, str], None] = {}
         self._bodies: set[str] = set()
-        self._drops: dict[str, tuple[Drop, Trial]] = {}
+        self._drops: dict[str, Trial] = {}
         self._changed = self._succeeded = False
 
     def observe(self, trial: Trial) -> None:
@@ -45,8 +45,7 @@ class Tally:
         self._succeeded |= trial.succeeded
         if trial.drops and trial.succeeded and all(each.done or each.strike for each in trial.deliveries):
             for drop in trial.drops:
-                if drop.statement is None:
-                    self._drops.setdefault(drop.name, (drop, trial))
+                self._drops.setdefault(drop, trial)
 
     def count(self, trial: Trial, problem: Problem | None) -> None:
         self.trials += 1
@@ -56,11 +55,11 @@ class Tally:
         if problem is not None:
             self.problems.append(problem)
 
-    def never_run(self) -> list[tuple[Drop, Trial]]:
+    def never_run(self) -> list[tuple[str, Trial]]:
         """Sagas that a body kept and let go of, and that no trial ran."""
-        ran = {*self._steps, *self._undos, *_NO_STEPS, *(name.rpartition("<locals>.")[2] for name in self._bodies)}
+        ran = {*self._steps, *self._undos, *_NO_STEPS, *self._bodies}
         ran.update(name for name, _ in self._reached)
-        return [seen for name, seen in self._drops.items() if name not in ran]
+        return [(name, trial) for name, trial in self._drops.items() if name not in ran]
 
     def report(self, given: Iterable[Step | str], whole: bool) -> Report:
         """`whole` says that this was a full search, in which what is missing is worth a note."""

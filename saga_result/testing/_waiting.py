@@ -15,10 +15,9 @@ from contextlib import ExitStack, contextmanager
 from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from saga_result._core.calls import PENDING, Call
-from saga_result._core.faults import ABORT
+from saga_result._core.attempt import Call
 from saga_result._model.saga import Saga
-from saga_result._model.step import Reply
+from saga_result._model.step import AWAITABLE, Reply
 
 if TYPE_CHECKING:
     from saga_result._local.loop import PrivateLoop
@@ -52,7 +51,7 @@ class Waiter:
             reply = context.run(call.start)
         finally:
             self._running = None
-        if reply.verdict is PENDING:
+        if reply.verdict is AWAITABLE:
             reply = await self._wait(self._finish(call, reply), context)
         if type(reply.payload) is Stuck:
             raise reply.payload
@@ -61,10 +60,10 @@ class Waiter:
     async def _finish(self, call: Call, reply: Reply) -> Reply:
         import asyncio
 
-        from saga_result._local.threaded import Threaded
+        from saga_result._local.awaiting import finish_timed
 
         async with asyncio.timeout(self.patience) as deadline:
-            reply = await Threaded().finish(call, reply)
+            reply = await finish_timed(call, reply)
         return Reply(reply.verdict, Stuck()) if deadline.expired() else reply
 
     async def _wait(self, work: Coroutine[Any, Any, T], context: Context) -> T:
@@ -73,15 +72,10 @@ class Waiter:
         if self._loop is None:
             from saga_result._local.loop import PrivateLoop
 
-            self._loop = PrivateLoop(lambda _: ABORT)
+            self._loop = PrivateLoop()
         interrupts: list[BaseException] = []
-
-        def interrupted(interrupt: BaseException) -> bool:
-            interrupts.append(interrupt)
-            return True
-
         try:
-            return self._loop.run(_in_context(work, context), interrupted)
+            return self._loop.run(_in_context(work, context), interrupts.append)
         finally:
             if interrupts:
                 raise interrupts[0]

@@ -23,7 +23,7 @@ _FAULTS = {
     Fault.CRASH: "raises {kind} before its effect",
     Fault.LOST_REPLY: "takes effect, but its reply is lost to {kind}",
     Fault.UNDO_FAILURE: "fails with {kind}",
-    Fault.CANCELLATION: "is cancelled before its effect",
+    Fault.CANCELLATION: "is cancelled {when}",
 }
 
 
@@ -79,7 +79,8 @@ def _brief(text: str) -> str:
 def _fault(trial: Trial, struck: Delivery) -> str:
     assert struck.strike is not None
     error = struck.reply.payload
-    words = _FAULTS[struck.strike.kind].format(error=shown(error), kind=type_name(error))
+    when = "and waited for" if struck.ran else "before its effect"
+    words = _FAULTS[struck.strike.kind].format(error=shown(error), kind=type_name(error), when=when)
     lasting = sum(each.strike == struck.strike and not each.echo for each in trial.deliveries) > 1
     return f"{printable(struck.name)} {words}{', on every attempt' if lasting else ''}"
 
@@ -129,7 +130,7 @@ def _state(delivery: Delivery) -> str:
     error = type_name(delivery.reply.payload)
     if delivery.done:
         return ("undone" if delivery.site.undo else "done") + (" again" if delivery.echo else "")
-    if delivery.strike and not delivery.echo and delivery.strike.kind is not Fault.DUPLICATE:
+    if delivery.strike and not delivery.echo and delivery.strike.kind not in (Fault.DUPLICATE, Fault.CANCELLATION):
         return "reply lost" if delivery.ran else f"made to {'refuse' if delivery.refused else 'raise'}"
     if not delivery.refused:
         return f"raised {error}"

@@ -127,7 +127,7 @@ def test_cancellation_is_tried_only_where_the_saga_opts_in():
             return {"compensate_on_cancel": True}
 
     assert check_saga(bugs.UndoOfTheWrongAmount.setup, faults=[Fault.CANCELLATION]).trials == 1
-    assert "charge is cancelled" in str(failure(OptsIn.setup, faults=[Fault.CANCELLATION]))
+    assert "reserve is cancelled and waited for" in str(failure(OptsIn.setup, faults=[Fault.CANCELLATION]))
 
 
 def orders_tried(branches, steps, **options):

@@ -1,9 +1,12 @@
 """Each saga here has one bug. Its mended twin is the class that it derives from."""
 
+from contextlib import suppress
+
 import pytest
 from returns.result import Failure, Result, Success
 
 from saga_result import (
+    Retry,
     commit,
     parallel,
     plain_step,
@@ -104,6 +107,13 @@ class UndoThatAlwaysRefuses(Shop):
 class UndoThatHidesItsFailure(Shop):
     def payment(self):
         return with_compensation(self.charge(60), lambda amount: self.refund(amount).lash(succeed))
+
+
+@planted("cancel", "holds back the earlier undos for good")
+class UndoThatRefusesWhatIsGone(Trip):
+    @step(name="cancel")
+    def cancel(self) -> Result[None, str]:
+        return Success(None) if self.bookings.pop(step_info().action_key, None) else Failure("not found")
 
 
 @planted("remove_folder", "wrong order")
@@ -257,6 +267,19 @@ class ForgottenYieldFromInAnAssignment(Shop):
     def payment(self):
         _receipt = with_compensation(self.charge(60), self.refund)
         yield from succeed(None)
+
+
+@planted("charge", "is built and never run, at test_planted_bugs.py:")
+class ForgottenYieldFromThatIsSwallowed(Shop):
+    @saga
+    def payment(self):
+        with suppress(Exception):
+            yield from ForgottenYieldFrom.payment(self)
+
+
+@planted("refund", "raises KeyError")
+class RaisingUndoThatIsRetriedWithoutEnd(Shop):
+    refund = step(lambda self, amount: {}[amount], name="refund", retry=Retry(on=KeyError, attempts=None))
 
 
 @planted("refund", "is built and never run")

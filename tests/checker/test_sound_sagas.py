@@ -126,8 +126,13 @@ class UndoThatRefusesWhatIsGone(Trip):
     def cancel(self) -> Result[None, NotFound]:
         return Success(None) if self.bookings.pop(step_info().action_key, None) else Failure(NotFound())
 
+    def options(self):
+        return {"on_undo_failure": "continue"}
+
 
 class UndoThatForgivesWhatIsGone(UndoThatRefusesWhatIsGone):
+    options = World.options
+
     def leg(self, what):
         return with_precompensation(self.book(what), self.cancel().lash(succeed))
 
@@ -144,6 +149,21 @@ class RetryThatMeetsItsOwnEffect(Trip):
 class IndependentUndosRunAtOnce(Shop):
     def options(self):
         return {"parallel_undo": True, "retry": Retry(on=OSError), "compensate_on_cancel": True}
+
+
+class BranchesUndoneAtOnce(CommitInABranch):
+    def options(self):
+        return {"parallel_undo": "branches", "compensate_on_cancel": True}
+
+
+class RetriesWithoutEnd(Shop):
+    def options(self):
+        return {"retry": Retry(on=ConnectionError, attempts=None)}
+
+
+class RetriesUntilTheDeadline(Trip):
+    def options(self):
+        return {"retry": Retry(on=ConnectionError, attempts=None, within=3600), "deadline": 100}
 
 
 class SagasBuiltAhead(ShopWithInvoices):
