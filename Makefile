@@ -23,6 +23,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: .venv-bench/.peers temporal
 	@$(WITH_TEMPORAL) .venv-bench/bin/python -m benchmarks $(ARGS)

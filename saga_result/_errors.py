@@ -1,10 +1,10 @@
-"""The one exception that a run raises of its own."""
+"""The exceptions that a run raises of its own. Stored data names this module."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from saga_result._model.text import listing, type_name
-from saga_result._stack import UndoStack
+from saga_result._stack.pending import UndoStack
 
 
 class UndoFailure(NamedTuple):
@@ -14,15 +14,21 @@ class UndoFailure(NamedTuple):
     error: object
 
 
+class UndoRefusal(UndoFailure):
+    """One that refused. Its error is a value, even if it is an exception."""
+
+    __slots__ = ()
+
+
 class UndoRefused(Exception):
-    """Shows an undo's `Failure` in a traceback."""
+    """Stands for an undo's `Failure` in a traceback. It has only the error's type, as tracebacks end up in logs."""
 
 
 class RollbackError(Exception):
     """An undo failed, so the saga is neither done nor undone.
 
     `cause` is what set off the unwind, `failures` has each failed undo's `step` and `error`, and `pending` is all that
-    is still not undone. `run(unwind(error.pending))` tries again, under the same keys.
+    is still not undone: those, and the undos that they held back. `run(unwind(error.pending))` tries again.
     """
 
     def __init__(self, cause: object, failures: Sequence[UndoFailure], pending: UndoStack) -> None:
@@ -43,10 +49,10 @@ class RollbackError(Exception):
 
 
 def _shown(failure: UndoFailure) -> BaseException:
-    if isinstance(failure.error, BaseException):
+    if isinstance(failure.error, BaseException) and not isinstance(failure, UndoRefusal):
         return failure.error
-    try:
-        error = repr(failure.error)
-    except Exception:  # As a detached ORM object's can. It must not cost the caller the pending undos.
-        error = f"<{type_name(failure.error)}>"
-    return UndoRefused(f"{failure.step!r} returned Failure({error})")
+    return UndoRefused(f"{failure.step!r} refused with {type_name(failure.error)}")
+
+
+class DeadlineExceeded(TimeoutError):
+    """The run's `deadline` passed between two steps, so the next one was not started and the run was unwound."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from opentelemetry import context, trace
 
-from saga_result._model.events import End, Event, Start, State, Watcher
+from saga_result import Event, Observer, RunEnd, RunStart, State
 from saga_result._model.text import printable, type_name
 
 __all__ = ["Tracing"]
@@ -13,7 +13,7 @@ _STARTS = (State.RUNNING, State.UNDOING)
 _FAULTS = (State.IN_DOUBT, State.UNDO_FAILED)
 
 
-class Tracing(Watcher):
+class Tracing(Observer):
     """An observer that gives a span for the run, and one under it for each step and undo.
 
     A span opened inside a step is that step's child. Spans hold names, keys and error types, and never arguments,
@@ -28,24 +28,26 @@ class Tracing(Watcher):
     def __init__(self, tracer_provider: trace.TracerProvider | None = None) -> None:
         self._tracer = trace.get_tracer("saga_result", tracer_provider=tracer_provider)
 
-    def _start(self, start: Start) -> Watcher:
+    def attach(self, start: RunStart) -> Observer:
         return _RunSpans(self._tracer, start)
 
 
-class _RunSpans(Watcher):
+class _RunSpans(Observer):
     """A step's events come in the context that it is called from, so its span is current while it runs."""
 
-    def __init__(self, tracer: trace.Tracer, start: Start) -> None:
+    hears_replays = True  # A span may begin in a replay and end after it.
+
+    def __init__(self, tracer: trace.Tracer, start: RunStart) -> None:
         self._tracer = tracer
         self._run = start
         self._open: dict[str, tuple[trace.Span, Any]] = {}
         self._root: tuple[trace.Span, Any] | None = None
 
-    def _begin(self, start: Start) -> None:
+    def on_start(self, start: RunStart) -> None:
         attributes = {"saga.run_id": start.run_id, **({} if start.label is None else {"saga.label": start.label})}
         self._root = self._enter(f"saga {start.name}", attributes, start.time)
 
-    def __call__(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if event.state in _STARTS and event.key not in self._open:
             attributes = {"saga.step": event.step, "saga.key": event.key, "saga.run_id": self._run.run_id}
             if event.action_key is not None:
@@ -59,7 +61,7 @@ class _RunSpans(Watcher):
             attributes_: dict[str, Any] = {"saga.state": event.state.value, "saga.attempt": event.attempt}
             self._leave(self._open.pop(event.key), attributes_, event.error, event.state in _FAULTS, event.time)
 
-    def _end(self, end: End) -> None:
+    def on_end(self, end: RunEnd) -> None:
         if self._root is None:
             return
         if end.outcome == "suspended":  # The pass that finishes the run will export its span.

@@ -19,18 +19,25 @@ from returns.pipeline import is_successful
 from returns.result import Result, Success
 from typing_extensions import TypeForm
 
-from saga_result._core.calls import DONE, REFUSED, Call
-from saga_result._core.execute import execute
-from saga_result._core.options import Options
-from saga_result._core.turns import Strand
-from saga_result._engine.rounds import Rounds, aborted, deliver_picklable, record, refuse_cancel_option
-from saga_result._local.threaded import Threaded
-from saga_result._model import checks
-from saga_result._model.decorators import step
-from saga_result._model.saga import Saga, claim
-from saga_result._model.step import Reply
-from saga_result._model.text import type_name
-from saga_result._wire.replies import failure_of, pack
+from saga_result import Options, Saga, step
+from saga_result._engine import (
+    DONE,
+    REFUSED,
+    OnLoop,
+    Reply,
+    Rounds,
+    Turn,
+    aborted,
+    checks,
+    claim,
+    deliver_picklable,
+    failure_of,
+    pack,
+    refuse_cancel_option,
+    run_id_from,
+    step_of,
+    type_name,
+)
 
 __all__ = ["Refusal", "context", "result_of", "run_async", "sleep", "unwrap_or_fail"]
 
@@ -49,10 +56,10 @@ async def run_async(ctx: Context, saga: Saga[T, E], /, **options: Unpack[Options
     runner = _Children(ctx)
     try:
         claim(saga, "only a saga can be run")
-        refuse_cancel_option(options, "Resonate")
-        return deliver_picklable(await runner.drive(execute(saga, runner, options)))
+        refuse_cancel_option(options, "Resonate", "have a step check for a stop request and return a Failure")
+        return deliver_picklable(await runner.execute(saga, options))
     finally:
-        runner.threaded.close()
+        runner.caller.close()
         if not runner.has_children:
             # Resonate takes a function with no child for a step, and would retry its failure for hours.
             await ctx.run(_nothing)
@@ -73,6 +80,9 @@ def sleep(duration: float | timedelta) -> Saga[None, Never]:
 @step(name="sleep")
 async def _sleep(seconds: float) -> None:
     await context().sleep(timedelta(seconds=seconds))
+
+
+step_of(_sleep).waits = True
 
 
 class Refusal(Exception):
@@ -110,22 +120,24 @@ class _Children(Rounds):
     def __init__(self, ctx: Context) -> None:
         info = ctx.info
         node = ctx.tree.get(info.id)
+        super().__init__()
         # The deadline tells this function from an earlier one of the same id; the count, two sagas within it.
-        super().__init__(info.id, info.timeout_at, len(node.children) if node else 0)
+        self._id = run_id_from(info.id, info.timeout_at, len(node.children) if node else 0)
+        self.caller = OnLoop()
         self._ctx = ctx.options(timeout=_AS_LONG_AS_THE_ROOT, retry_policy=NoRetries())
 
     def suspends(self, exception: BaseException) -> bool:
         return isinstance(exception, Suspended | PlatformError | asyncio.CancelledError)
 
-    async def perform(self, parked: Sequence[Strand]) -> Sequence[Reply]:
+    async def perform(self, turns: Sequence[Turn]) -> Sequence[Reply]:
         self.has_children = True
-        children = [strand.context.run(self._ctx.run, _Attempt(strand.request, self.threaded)) for strand in parked]
+        children = [turn.context.run(self._ctx.run, _Attempt(turn, self)) for turn in turns]
         replies = []
-        for strand, child in zip(parked, children, strict=True):
+        for turn, child in zip(turns, children, strict=True):
             try:
                 replies.append(Reply(DONE, await child))
             except BaseException as exception:
-                replies.append(aborted(strand.request, exception))
+                replies.append(aborted(turn.call, exception))
         return replies
 
 
@@ -133,13 +145,13 @@ class _Attempt:
     # Resonate reads the signature of every child that it is given, and one that is ready costs it much less.
     __signature__ = Signature([Parameter("ctx", Parameter.POSITIONAL_ONLY)])
 
-    def __init__(self, call: Call, local: Threaded) -> None:
-        self.__name__ = call.step.name
-        self._call, self._local = call, local
+    def __init__(self, turn: Turn, runner: _Children) -> None:
+        self.__name__ = turn.call.step.name
+        self._turn, self._runner = turn, runner
 
     def __call__(self, ctx: Context) -> Awaitable[str]:
         _child.set(ctx)
-        return record(self._call, self._local)
+        return self._runner.record(self._turn, self._runner.caller)
 
 
 def _nothing(ctx: Context) -> None:

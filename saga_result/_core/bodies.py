@@ -1,88 +1,222 @@
-"""Raising a failure inside a `@saga` body.
+"""Running a `@saga` body, and raising failures inside it.
 
-1. An exception is raised as itself, and the body may handle it.
-2. Anything else is raised so that `with` and `finally` run, and resumes when the body exits, however it exits.
-3. An `except` takes a group of exceptions only if it would take each one.
-4. A clean-up step's refusal does not replace an exception that was on its way out.
+1. An exception is raised as itself, and the body may handle it. Branches that raised unrelated classes are raised as
+   an `ExceptionGroup`, so that an `except` takes them only if it would take each one.
+2. Any other failure is raised so that `with` and `finally` run, and is held: it goes on however the body ends.
+3. If a step refuses while the body is handling an exception that left a step in doubt, that exception is held too.
+   A handler and a `finally` look the same from here, and neither has said that it is safe to unwind.
 """
 
-from collections.abc import Generator
+import sys
+from collections.abc import Generator, Iterator
+from types import GeneratorType
 from typing import Any
 
-from saga_result._core.faults import ABORT, EXCEPTION, REFUSAL, Fault, Refused
-from saga_result._core.fiber import Fiber
-from saga_result._core.inflight import interrupted_exception
-from saga_result._core.scopes import Frame
+from returns.primitives.exceptions import UnwrapFailedError
+from returns.result import Result, Success
 
-_MOST_THROWS = 100  # Enough for any nest of `finally` blocks, and an end to a body that swallows aborts in a loop.
+from saga_result._core import cancellation
+from saga_result._core.failures import failure_of
+from saga_result._core.lane import Lane
+from saga_result._core.outcomes import ABORT, DEADLINE, EXCEPTION, NOTHING, REFUSAL, Failed, Outcome
+from saga_result._core.pure import is_plain
+from saga_result._core.run import Run, Thrown
+from saga_result._model.dropped import ForgottenYield, dropped_by_thread, moments, take_dropped
+from saga_result._model.misuse import described, not_a_saga
+from saga_result._model.saga import AnySaga, Body, Question, Saga
 
-
-class Failing(Frame):
-    """Sits under a body that a fault has been raised in, and decides what comes out of it."""
-
-    __slots__ = ("groups", "held", "latest", "throws")
-
-    def __init__(self) -> None:
-        self.held: Fault | None = None  # What the body cannot swallow.
-        self.latest: Fault | None = None  # The last exception raised in it.
-        self.groups: dict[int, tuple[BaseException, Fault]] = {}  # Groups of exceptions, by what stood for each.
-        self.throws = 0
-
-    def throw(self, body: Generator[Any, Any, Any], fault: Fault, fiber: Fiber) -> Any:
-        """Give the saga that the body yields next, or raise what it ends with."""
-        if fault.kind is EXCEPTION:
-            self.latest = fault
-            if len(fault.exceptions) == 1:
-                return body.throw(fault.error)
-            exception = _stand_in(fault)
-            self.groups[id(exception)] = (exception, fault)
-            return body.throw(exception)
-
-        self._hold(fault, fiber)
-        if fault.kind is not REFUSAL:
-            self.throws += fault.kind is ABORT
-            if self.throws > _MOST_THROWS:
-                raise fault.error
-            return body.throw(fault.error)
-
-        signal = Refused()
-        signal.fault = fault
-        try:
-            return body.throw(signal)
-        finally:
-            if signal.__context__ is not None and (replaced := interrupted_exception(signal)) is not None:
-                self._hold(self._original(fiber.fault(replaced)), fiber)
-            del signal  # Its traceback holds this frame, so this would be a cycle that holds the whole run.
-
-    def leave(self, fiber: Fiber, outcome: Any) -> Any:
-        if type(outcome) is Fault and outcome.kind is not REFUSAL:  # A refusal was held when it was thrown.
-            self._hold(self._original(outcome), fiber)
-        return self.held or outcome
-
-    def _hold(self, fault: Fault, fiber: Fiber) -> None:
-        self.held = fault if self.held is None or self.held is fault else fiber.run.settle((self.held, fault))
-
-    def _original(self, fault: Fault) -> Fault:
-        """The fault that was raised in the body, if this is only its exception coming out again."""
-        error = fault.error
-        if type(error) is RuntimeError and isinstance(error.__cause__, StopIteration):
-            error = error.__cause__  # What Python makes of a StopIteration that passes through a generator.
-        if id(error) in self.groups:
-            return self.groups[id(error)][1]
-        return self.latest if self.latest and self.latest.error is error else fault
+_MOST_ABORTS = 100  # Enough for any nest of `finally` blocks, and an end to a body that swallows aborts in a loop.
 
 
-def _stand_in(fault: Fault) -> BaseException:
-    """An exception that an `except` matches only if it matches every exception of the fault."""
-    error: BaseException = fault.error
-    for exception in fault.exceptions:
-        if fault.all_match((type(exception),)):
+class Unwinding(BaseException):
+    """A failure that no `except` may handle, such as a refusal, on its way through a body."""
+
+
+class Running:
+    """The frame of a body that has started."""
+
+    __slots__ = ("generator", "held", "name", "throws")
+    name: str
+    generator: Generator[Any, Any, Any]
+    held: Failed | None
+    throws: tuple[Failed, ...]  # The latest failure thrown into it, or each one if they are aborts.
+
+
+def enter(lane: Lane, node: Body) -> AnySaga | Outcome:
+    node._unused = 0
+    body = Running()
+    body.name, body.generator, body.held, body.throws = node.name, node.function(*node.args, **node.kwargs), None, ()
+    lane.frames.append(body)
+    if (tracer := lane.run.host.tracer) is not None:
+        tracer.body_started(node.name)
+    return resume(lane, body, NOTHING)
+
+
+def resume(lane: Lane, body: Running, outcome: Outcome) -> AnySaga | Outcome:
+    """Hand an outcome to the body. Give the saga that it yields next, or the outcome that it ends with."""
+    if not lane.run.direct:
+        outcome = cancellation.before_body(lane, outcome)
+    next(moments)
+    try:
+        if type(outcome) is Failed:
+            saga = _throw(lane, body, outcome)
+        else:
+            saga = body.generator.send(value := outcome.unwrap())
+    except StopIteration as stop:
+        if (
+            body.held is None
+            and not dropped_by_thread
+            and type(outcome) is Success
+            and stop.value is value
+            and is_plain(value)
+        ):
+            lane.frames.pop()
+            return outcome  # It ends as its last step did, and a new `Success` costs more than all the rest here.
+        return _end(lane, body, _returned(lane, body, stop.value))
+    except BaseException as exception:
+        return _end(lane, body, _raised(lane, body, exception))
+    if not isinstance(saga, Saga):
+        return failure_of(lane, not_a_saga(f"the body of {body.name!r} must yield only sagas", saga))
+    if dropped_by_thread and (dropped := take_dropped()):
+        if not 0 < saga._first()._unused < dropped.moment:
+            saga._use()
+            return failure_of(lane, ForgottenYield.of(dropped))
+        dropped.warn()  # The body goes on with a saga that it built earlier, so it has only picked one of several.
+    return saga
+
+
+def is_failing(lane: Lane) -> bool:
+    """Whether any failure has been thrown into a body that is still running."""
+    return any(isinstance(frame, Running) and frame.throws for frame in lane.frames)
+
+
+def _hold(lane: Lane, body: Running, failed: Failed) -> Failed:
+    if body.held is None:
+        lane.cleaning += 1
+    body.held = failed if body.held is None or body.held is failed else lane.run.settle((body.held, failed))
+    return failed
+
+
+def _throw(lane: Lane, body: Running, failed: Failed) -> object:
+    run, question = lane.run, _ask(body)
+    body.throws = (*body.throws, failed) if failed.kind is ABORT else (failed,)
+    doubt = _doubt_being_handled(run, question) if run.has_books else None
+    exception: BaseException
+    if failed.can_be_caught:
+        exception, doubt = _as_one(failed), failed if failed.in_doubt else doubt
+        if doubt is not None or len(failed.exceptions) > 1 or isinstance(exception, StopIteration):
+            for each in (*_leaves(exception), exception):
+                run.books.thrown[id(each)] = Thrown(each, failed if each is exception else None, doubt)
+    elif failed.kind in (REFUSAL, DEADLINE, EXCEPTION):
+        if doubt is not None and not failed.authored:
+            _hold(lane, body, doubt)
+        _hold(lane, body, failed)
+        exception = Unwinding()
+    else:
+        exception = _hold(lane, body, failed).error
+        if len(body.throws) > _MOST_ABORTS:
+            raise exception
+    try:
+        if question is None or question.handling is sys.exception():
+            return body.generator.throw(exception)
+        # Inside a handler, `throw` would overwrite the context of whatever a helper generator raises in turn.
+        question.raises.append(exception)
+        return body.generator.send(question)
+    finally:
+        del exception  # Its traceback holds this frame.
+
+
+def _ask(body: Running) -> Question | None:
+    """Learn which exception the body is handling. Only a saga's own `yield from` can answer, and no plain `yield`."""
+    innermost: object = body.generator
+    while isinstance(innermost, GeneratorType) and innermost.gi_yieldfrom is not None:
+        innermost = innermost.gi_yieldfrom
+    if getattr(innermost, "gi_code", None) is not Saga.__iter__.__code__:
+        return None
+    body.generator.send(question := Question())
+    return question
+
+
+def _as_one(failed: Failed) -> Exception:
+    for exception in failed.exceptions:
+        if failed.all_match((type(exception),)):
             return exception
-    shared = [kind for kind in type(error).__mro__ if issubclass(kind, Exception) and fault.all_match((kind,))]
-    stand_in: BaseException = Exception("several branches raised")
-    if shared[0] is not Exception:
-        # Made without the class's own constructor, whose arguments are unknown.
-        native = next(kind for kind in shared if kind.__module__ == "builtins" and kind is not ExceptionGroup)
-        stand_in = stand_in if issubclass(shared[0], ExceptionGroup) else native.__new__(shared[0], *stand_in.args)
-    object.__setattr__(stand_in, "__cause__", error)
-    return stand_in
+    return ExceptionGroup("several branches raised", failed.exceptions)
+
+
+def _doubt_being_handled(run: Run, question: Question | None) -> Failed | None:
+    thrown = run.books.thrown
+    if question is None:  # There is no telling, so take the side that undoes nothing.
+        return next((each.doubt for each in thrown.values() if each.doubt), None)
+    ahead, seen = [question.handling], set()
+    while ahead:
+        if (exception := ahead.pop()) is None or id(exception) in seen:
+            continue
+        seen.add(id(exception))
+        if id(exception) in thrown and (doubt := thrown[id(exception)].doubt):
+            return doubt
+        ahead.append(exception.__context__)
+        if isinstance(exception, BaseExceptionGroup):  # `except*` hands a body new groups of the same leaves.
+            ahead += reversed(exception.exceptions)
+    return None
+
+
+def _leaves(exception: BaseException) -> Iterator[BaseException]:
+    if isinstance(exception, BaseExceptionGroup):
+        for each in exception.exceptions:
+            yield from _leaves(each)
+    else:
+        yield exception
+
+
+def _returned(lane: Lane, body: Running, value: object) -> Outcome:
+    if dropped_by_thread and (dropped := take_dropped()):
+        return failure_of(lane, ForgottenYield.of(dropped))
+    if is_plain(value):
+        return Success(value)
+    fix = "`return (yield from saga)`" if isinstance(value, Saga) else "`return value`, or `yield from fail(error)`"
+    problem = f"the body of {body.name!r} must return a plain value, got {described(value)}: write {fix}"
+    return failure_of(lane, TypeError(problem))
+
+
+def _raised(lane: Lane, body: Running, exception: BaseException) -> Outcome:
+    """What came out of a body, less what we threw in and are holding anyway."""
+    run, held = lane.run, body.held
+
+    def is_held(each: BaseException) -> bool:
+        return held is not None and (type(each) is Unwinding or each is held.error or each is run.cancellation)
+
+    if dropped_by_thread and (dropped := take_dropped()):
+        _hold(lane, body, failure_of(lane, ForgottenYield.of(dropped)))
+    if all(map(is_held, _leaves(exception))):
+        return NOTHING
+    if isinstance(exception, BaseExceptionGroup) and any(map(is_held, _leaves(exception))):
+        exception = exception.split(is_held)[1] or exception  # `except*` has put it in a group with what it left.
+    # Python makes a RuntimeError of a StopIteration that passes through a generator.
+    passing = exception.__cause__ if isinstance(exception.__cause__, StopIteration) else None
+    for each in (exception, passing if type(exception) is RuntimeError else None):
+        if run.has_books and (thrown := run.books.thrown.get(id(each))) and thrown.failed:
+            return thrown.failed
+    return failure_of(lane, _explained(body, exception))
+
+
+def _explained(body: Running, exception: BaseException) -> BaseException:
+    """`yield from Failure(error)` is valid Python, which ends in an exception that explains nothing."""
+    trace = exception.__traceback__
+    while trace and type(exception) is UnwrapFailedError:
+        if trace.tb_frame.f_code is Result.__iter__.__code__:
+            error = not_a_saga(f"the body of {body.name!r} must yield only sagas", exception.halted_container)
+            error.__cause__ = exception
+            return error
+        trace = trace.tb_next
+    return exception
+
+
+def _end(lane: Lane, body: Running, outcome: Outcome) -> Outcome:
+    lane.frames.pop()
+    if body.held is None:
+        return outcome
+    if type(outcome) is Failed:
+        _hold(lane, body, outcome)
+    lane.cleaning -= 1
+    return body.held

@@ -1,88 +1,92 @@
-"""Running the branches of a `parallel` or a `Graph`, and joining them in the order that they were declared."""
+"""Running the branches of a `parallel` or a `Graph`, and joining them in the order that they were declared.
+
+A failure keeps the rest from starting. It never stops a branch that has started.
+"""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from saga_result._core.faults import ABORT, CANCEL, REFUSAL, Fault
-from saga_result._core.fiber import Fiber
+from returns.result import Success
+
+from saga_result._core import cancellation
+from saga_result._core.failures import failure_of
 from saga_result._core.group import Group
+from saga_result._core.lane import Lane
+from saga_result._core.outcomes import EXCEPTION, NOTHING, REFUSAL, ROLLBACK, Failed, Outcome
 from saga_result._core.runner import Runner
-from saga_result._model.events import Lane, State
-from saga_result._model.saga import AnySaga, Plan, Saga, claim
-from saga_result._stack import splice
+from saga_result._core.telling import describe, emit
+from saga_result._model.events import State
+from saga_result._model.misuse import claim
+from saga_result._model.saga import AnySaga, Branches, Saga
+from saga_result._stack.stack import Fork, join
 
-Interpret = Callable[[AnySaga, Fiber], Coroutine[Any, Any, Any]]
-
-_SKIPPED = object()
+Interpret = Callable[[AnySaga, Lane, Runner], Coroutine[Any, Any, Outcome]]
 
 
-async def fork(plan: Plan, fiber: Fiber, interpret: Interpret) -> Any:
-    run, branches = fiber.run, plan.branches
-    fiber.steps += 1
-    group, parent = fiber.key(fiber.steps), fiber.lane
-    keys = [fiber.lane_key(f"{fiber.steps}b{index + 1}") for index in range(len(branches))]
-    children = [
-        Fiber(
-            run,
-            fiber.runner,
-            fiber,
-            fiber.undoing,
-            Lane(key, parent.key, tuple([keys[need] for need in branch.needs]), group, parent.undo),
-        )
-        for key, branch in zip(keys, branches, strict=True)
-    ]
-    outcomes: list[Any] = [_SKIPPED] * len(branches)
+class Forked:
+    """A group on its way: a lane for each branch, and the outcomes of those that have ended."""
 
-    def emit(index: int, state: State, error: object = None) -> None:
-        if run.observers:
-            children[index].emit(branches[index].name, keys[index], state, 0, error)
+    def __init__(self, lane: Lane, node: Branches, interpret: Interpret) -> None:
+        self._lane, self._node, self._interpret = lane, node, interpret
+        lane.steps += 1
+        self._lanes = list(map(lane.branch, lane.keys.of_branches(lane.steps, [each.name for each in node.branches])))
+        self._needs = [branch.needs for branch in node.branches]
+        self._values: dict[int, object] = {}
+        self._failures: dict[int, Failed] = {}
 
-    async def work(index: int, runner: Runner) -> bool:
-        (name, make, inputs, _), child = branches[index], children[index]
-        child.runner = runner
+    async def run(self, runner: Runner) -> Outcome:
+        lane, lanes = self._lane, self._lanes
+        runner.guard(lane.run)
+        for index, child in enumerate(lanes if lane.run.listeners else ()):
+            describe(child, lanes[0].keys.prefix, tuple(lanes[need].keys.prefix for need in self._needs[index]))
+            self._emit(index, State.WAITING)
         try:
-            saga = make if isinstance(make, Saga) else make(*[outcomes[each] for each in inputs])
-            if not isinstance(saga, Saga):
-                claim(saga, f"the function of the node {name!r} must return a saga")
-            outcome = await interpret(saga, child)
+            await runner.branches(Group(lane.run, self._needs, self._node.limit, self._branch, self._is_stopped))
         except BaseException as exception:
-            outcome = child.fault(exception)
-        outcomes[index] = outcome
-        if type(outcome) is not Fault:
+            self._failures[-1] = failure_of(lane, exception)
+        finally:
+            self._join()
+        return self._outcome()
+
+    def _is_stopped(self) -> bool:
+        return bool(self._failures) or (not self._lane.run.direct and cancellation.is_due(self._lane))
+
+    async def _branch(self, index: int, runner: Runner) -> bool:
+        (name, make, inputs, _), lane = self._node.branches[index], self._lanes[index]
+        try:
+            saga = make if isinstance(make, Saga) else make(*[self._values[each] for each in inputs])
+            if saga is not make:
+                claim(saga, f"the function of the node {name!r} must return a saga")
+            outcome = await self._interpret(saga, lane, runner)
+        except BaseException as exception:
+            outcome = failure_of(lane, exception)
+        if type(outcome) is not Failed:
+            self._values[index] = outcome.unwrap()
             return True
-        if outcome.step is None and outcome.kind not in (ABORT, CANCEL):  # No step's event has told of it.
-            emit(index, State.REJECTED if outcome.kind is REFUSAL else State.IN_DOUBT, outcome.error)
+        self._failures[index] = outcome
+        if outcome.place is None and outcome.kind in (REFUSAL, EXCEPTION, ROLLBACK):  # No step has told of it.
+            self._emit(index, State.REJECTED if outcome.kind is REFUSAL else State.IN_DOUBT, outcome.error)
         return False
 
-    for index in range(len(branches)):
-        emit(index, State.WAITING)
-    faults = []
-    try:
-        await fiber.runner.branches(Group(fiber, [branch.needs for branch in branches], plan.limit, work), fiber)
-    except BaseException as exception:
-        faults.append(fiber.fault(exception))
+    def _join(self) -> None:
+        lane = self._lane
+        needs = self._needs if any(self._needs) else None
+        lane.stack = join(lane.stack, Fork([child.stack for child in self._lanes], needs, self._node.limit))
+        for index, child in enumerate(self._lanes):
+            lane.landed += child.landed
+            lane.last, lane.late = child.last or lane.last, child.late or lane.late
+            if index not in self._values and index not in self._failures:
+                self._emit(index, State.SKIPPED)
 
-    for index, child in enumerate(children):
-        if outcomes[index] is _SKIPPED:
-            emit(index, State.SKIPPED)
-        elif type(outcomes[index]) is Fault:
-            faults.append(outcomes[index])
-        _join(fiber, child)
-    if not faults and not any(outcome is _SKIPPED for outcome in outcomes):
-        return tuple(outcomes) if plan.gives is None else outcomes[plan.gives]
-    if stop := fiber.stopped():
-        faults.insert(0, stop)
-    fiber.cancelled |= any(fault.kind is CANCEL for fault in faults)
-    return run.settle(faults)
+    def _outcome(self) -> Outcome:
+        values, gives = self._values, self._node.gives
+        if len(values) == len(self._lanes) and not self._failures:
+            return Success(tuple(values[index] for index in range(len(values))) if gives is None else values[gives])
+        failures = [self._failures[index] for index in sorted(self._failures)]
+        # With no failure, only a cancellation or an abort can have kept a branch from starting.
+        return cancellation.overtake(self._lane, self._lane.run.settle(failures) if failures else NOTHING)
 
-
-def _join(fiber: Fiber, child: Fiber) -> None:
-    fiber.stack = splice(child.stack, fiber.stack)
-    fiber.landed += child.landed
-    fiber.last = child.last or fiber.last
-    if child.cancel is not None:
-        fiber.interrupt(child.cancel)
-    if child.doubts:
-        fiber.doubts = fiber.doubts or []
-        fiber.doubts += child.doubts
-    child.stack = child.last = None  # Both point back at the child, which would leave a cycle to collect.
+    def _emit(self, index: int, state: State, error: object = None) -> None:
+        lane = self._lanes[index]
+        if lane.run.listeners:
+            emit(lane, self._node.branches[index].name, lane.keys.prefix, state, 0, error)

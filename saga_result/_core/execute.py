@@ -1,103 +1,115 @@
 """A run from start to end: interpret the saga, unwind if the failure allows it, and report what is left standing."""
 
+from functools import partial
 from typing import Any
 
 from returns.result import Failure, Result, Success
 
-from saga_result._core.faults import EXCEPTION, REFUSAL, ROLLBACK, Fault
-from saga_result._core.fiber import Fiber, Run
+from saga_result._core import cancellation, telling
 from saga_result._core.interpreter import interpret
+from saga_result._core.lane import Lane
+from saga_result._core.observer import RunStart
 from saga_result._core.options import Options, policy_of
-from saga_result._core.runner import ERROR, Runner
-from saga_result._core.unwind import unwind
-from saga_result._model.events import End, Start, Watcher
-from saga_result._model.saga import AnySaga, Term, Unwind, name_of, not_a_saga
-from saga_result._model.text import listing, type_name
-from saga_result._stack import UndoStack, action_name, entries, frozen
-
-_NOTHING = UndoStack()
-
-
-def _apply(options: Options, run: Run) -> None:
-    run.policy = policy = policy_of(options)
-    if policy.observers:
-        runner = run.runner
-        start = Start(runner.run_id(), name_of(run.saga), policy.label, runner.now(), runner.replaying)
-        observers, watchers = [], []
-        for observer in policy.observers:
-            if isinstance(observer, Watcher):
-                watchers.append(watcher := observer._start(start))
-                observer = watcher.__call__  # A bound method is quicker to call than an instance.
-            observers.append(observer)
-        run.observers, run.watchers = observers, watchers
-        for watcher in watchers:
-            run.tell(watcher._begin, start)
+from saga_result._core.outcomes import EXCEPTION, REFUSAL, ROLLBACK, Failed, Outcome
+from saga_result._core.report import Ended, report
+from saga_result._core.rollback import Rollback
+from saga_result._core.run import Run
+from saga_result._core.runner import Runner
+from saga_result._errors import DeadlineExceeded
+from saga_result._model.misuse import not_a_saga
+from saga_result._model.saga import AnySaga, Saga
 
 
-async def execute(saga: AnySaga, runner: Runner, options: Options) -> Any:
+async def execute(saga: AnySaga, runner: Runner, options: Options) -> Outcome:
     """Run a saga, and give its outcome for `deliver`."""
-    if not isinstance(saga, Term):
+    if not isinstance(saga, Saga):
         raise not_a_saga("only a saga can be run", saga)
-    saga._used = True
     run = Run(saga, runner)
-    if options:
-        _apply(options, run)
-    fiber = Fiber(run, runner)
-    cause, unwound = None, False
+    lane = Lane(run, runner.keys(runner))
+    start = _configure(lane, runner, options) if options else None
     try:
-        outcome = await interpret(saga, fiber)
+        if start is not None:
+            telling.tell_start(run, start)
+        outcome = await interpret(saga, lane, runner)
+        if type(outcome) is Success and run.direct and not (run.has_books or start or runner.durable):
+            return outcome  # Nothing is left standing, and there is nobody to tell.
+        if type(outcome) is Failed and (lane.stack or run.has_books):
+            runner.guard(run)
+    except BaseException as exception:  # Ctrl-C between two moves, or this coroutine is being closed.
+        runner.guard(run)
+        outcome = await interpret(exception, lane, runner)
+    ended = await _finish(lane, runner, outcome)
+    if runner.durable:
+        try:
+            ended = await runner.recover(ended, partial(_go_again, run, runner))
+        except BaseException as exception:  # The engine has let go of the run.
+            ended = report(lane, cancellation.abort(run, exception), None, False)
+    if run.observers:
+        telling.tell_end(run, ended.end)
+    return ended.outcome
+
+
+async def _go_again(first: Run, runner: Runner, saga: AnySaga) -> Ended:
+    """An operator has reopened a stuck run. It goes on with its options and observers, and no deadline."""
+    run = Run(first.saga, runner)
+    run.policy, run.observers, run.listeners, run.direct = first.policy, first.observers, first.listeners, False
+    lane = Lane(run, runner.keys(runner))
+    telling.describe(lane)
+    return await _finish(lane, runner, await interpret(saga, lane, runner))
+
+
+def _configure(lane: Lane, runner: Runner, options: Options) -> RunStart | None:
+    run = lane.run
+    run.saga._use()  # So that a wrong option earns one message, and no warning beside it.
+    run.policy = policy = policy_of(options)
+    if policy.deadline:
+        passed = DeadlineExceeded(f"the saga's deadline of {policy.deadline:g} s has passed")
+        cancellation.expire(run, policy.deadline, passed)
+    if policy.compensate_on_cancel or policy.timeout or (policy.retry and policy.retry.within):
+        run.direct = False
+    if policy.compensate_on_cancel:
+        runner.guard(run)
+    if not policy.observers:
+        return None
+    telling.describe(lane)
+    return telling.attach(run)
+
+
+async def _finish(lane: Lane, runner: Runner, outcome: Outcome) -> Ended:
+    run, cause, unwinds = lane.run, None, False
+    try:
         if runner.durable and run.abort is None:
-            await runner.flush(fiber)
-        outcome = fiber.checkpoint(outcome)
-        if type(outcome) is not Fault:
-            fiber.stack = None
-        else:
+            await runner.flush(run)
+        outcome = cancellation.overtake(lane, outcome)
+        if runner.tracer is not None:
+            runner.tracer.scope_ended(None, outcome, lane.stack, None)
+        if type(outcome) is Failed:
             cause = outcome.error.cause if outcome.kind is ROLLBACK else outcome.error
-            unwound = outcome.unwinds(run.policy)
-            if unwound and fiber.stack:
-                outcome = fiber.checkpoint(await unwind(fiber, cause, interpret) or outcome)
-    except BaseException as ending:  # Closing a coroutine raises at every `await`, whatever the inner one returned.
-        outcome = fiber.abort(ending)
-    if run.audit and not run.abort and (problem := run.audit()):
-        if type(outcome) is Fault and outcome.kind is not REFUSAL:
-            problem.__context__ = outcome.error
-        outcome = Fault(EXCEPTION, problem)
-    if fiber.stack or run.doubts or run.observers:
-        _report(fiber, outcome, cause, unwound)
-    fiber.stack = fiber.last = None  # Both point back at the fiber, which would leave a cycle to collect.
-    return outcome
+            unwinds = outcome.unwinds(run.policy)
+            if unwinds and lane.stack:
+                outcome = cancellation.overtake(lane, await Rollback(lane, cause, interpret).run(runner) or outcome)
+        else:
+            lane.stack = None
+    except BaseException as exception:  # Closing a coroutine raises at every `await`, whatever the inner one returned.
+        outcome = cancellation.abort(run, exception)
+    if run.has_books and run.abort is None:
+        outcome = _checked_by_hooks(run, outcome)
+    return report(lane, outcome, cause, unwinds)
 
 
-def deliver(outcome: Any) -> Result[Any, Any]:
+def _checked_by_hooks(run: Run, outcome: Outcome) -> Outcome:
+    problem = next(filter(None, (hook.check() for hook in run.books.hooks.values())), None)
+    if problem is None:
+        return outcome
+    if type(outcome) is Failed and outcome.kind is not REFUSAL:
+        problem.__context__ = outcome.error
+    return Failed(EXCEPTION, problem)
+
+
+def deliver(outcome: Outcome) -> Result[Any, Any]:
     """Turn an outcome into what the caller gets. Call it outside any coroutine that the caller does not await."""
-    if type(outcome) is not Fault:
-        return Success(outcome)
+    if type(outcome) is not Failed:
+        return outcome
     if outcome.kind is REFUSAL:
         return Failure(outcome.error)
     raise outcome.error
-
-
-def _report(fiber: Fiber, outcome: Any, cause: object, unwound: bool) -> None:
-    run = fiber.run
-    fault = outcome if type(outcome) is Fault else None
-    pending = frozen(fiber.stack, cause) if fiber.stack else _NOTHING
-    in_doubt = tuple(run.doubts.values()) if run.doubts else ()
-    for error in run.rollbacks:
-        error.pending = pending
-    if fiber.stack or in_doubt:
-        ending = "succeeded" if fault is None else f"ended in {type_name(fault.error)}"
-        standing = listing(f"{action_name(entry)} (undo: {name_of(entry[0])})" for entry in entries(fiber.stack))
-        run.log(ERROR, f"{ending}; in doubt: {listing(in_doubt)}; not undone: {standing}")
-
-    if fault is None:
-        word = "rolled back" if type(run.saga) is Unwind else "committed"
-    elif run.suspended():
-        word = "suspended"
-    elif fault.kind is ROLLBACK:
-        word = "rollback failed"
-    else:
-        word = "rolled back" if unwound and not fiber.stack else "stopped"
-    raised = fault is not None and fault.kind is not REFUSAL
-    end = End(word, fault and fault.error, raised, pending, in_doubt, run.runner.now())
-    for watcher in reversed(run.watchers):
-        run.tell(watcher._end, end)

@@ -1,14 +1,18 @@
 """The options that every runner takes."""
 
-import inspect
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from functools import partial
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
+from saga_result._core.observer import Observer
 from saga_result._model import checks
-from saga_result._model.events import Observer, Watcher
+from saga_result._model.callables import is_async, is_generator
+from saga_result._model.events import Event
+from saga_result._model.misuse import described
 from saga_result._model.retry import Retry, checked_retry
-from saga_result._model.saga import described
+
+AnyObserver = Observer | Callable[[Event], object]
 
 
 class Options(TypedDict, total=False):
@@ -16,17 +20,25 @@ class Options(TypedDict, total=False):
 
     - `compensate_on_cancel`: unwind on a cancellation, then re-raise it. Off by default.
     - `compensate_on`: unwind on these exception classes, then re-raise the same exception.
-    - `retry`: the policy for steps and undos that have none of their own.
-    - `parallel_undo`: your word that the undos are independent, so that they run all at once.
-    - `observers`: callables that are given each `Event`.
+    - `on_undo_failure`: with "hold", the default, a failed undo holds back those that came before it. With "continue"
+      they run all the same.
+    - `parallel_undo`: "branches" undoes independent branches at once. True is your word that all the undos are
+      independent, so they all run at once and none is held back.
+    - `retry`, `timeout`: for the steps and undos that have none of their own.
+    - `deadline`: the time for the whole saga. Past it no new step starts: the run unwinds and raises
+      `DeadlineExceeded`.
+    - `observers`: each is an `Observer`, or a function of an `Event`.
     - `label`: names the run in logs and spans. It never enters a key.
     """
 
     compensate_on_cancel: bool
     compensate_on: tuple[type[Exception], ...]
+    on_undo_failure: Literal["hold", "continue"]
+    parallel_undo: bool | Literal["branches"]
     retry: Retry | None
-    parallel_undo: bool
-    observers: Iterable[Observer]
+    timeout: float | timedelta | None
+    deadline: float | timedelta | None
+    observers: Iterable[AnyObserver]
     label: str | None
 
 
@@ -35,9 +47,12 @@ class Policy(NamedTuple):
 
     compensate_on_cancel: bool = False
     compensate_on: tuple[type[Exception], ...] = ()
+    on_undo_failure: Literal["hold", "continue"] = "hold"
+    parallel_undo: bool | Literal["branches"] = False
     retry: Retry | None = None
-    parallel_undo: bool = False
-    observers: tuple[Observer, ...] = ()
+    timeout: float | None = None
+    deadline: float | None = None
+    observers: tuple[AnyObserver, ...] = ()
     label: str | None = None
 
 
@@ -51,27 +66,42 @@ def policy_of(options: Options) -> Policy:
             raise TypeError(f"unknown option {name!r}: the options are {', '.join(Policy._fields)}")
         index, read = _READERS[name]
         fields[index] = read(value)
+    if options.get("parallel_undo") is True and options.get("on_undo_failure") == "hold":
+        raise ValueError('parallel_undo=True starts every undo at once, so none can be held back: use "branches"')
     return tuple.__new__(Policy, fields)
 
 
-def _observers(given: Any) -> tuple[Observer, ...]:
+def _one_of(name: str, choices: tuple[object, ...], given: object) -> object:
+    if given not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, got {given!r}")
+    return choices[choices.index(given)]
+
+
+def _observers(given: Any) -> tuple[AnyObserver, ...]:
     if not hasattr(given, "__iter__"):
         raise TypeError(f"observers must be a list, as in observers=[journal], got {described(given)}")
     observers = tuple(given)
     for observer in observers:
-        if isinstance(observer, Watcher):
+        if isinstance(observer, Observer):
             continue
-        if isinstance(observer, type) and issubclass(observer, Watcher):
+        if isinstance(observer, type) and issubclass(observer, Observer):
             raise TypeError(f"an observer must be an instance, got the class: write {observer.__name__}()")
-        if not callable(observer) or (inspect.isroutine(observer) and inspect.iscoroutinefunction(observer)):
-            raise TypeError(f"an observer must be a plain function of one Event, not async, got {observer!r}")
+        if not callable(observer) or is_async(observer) or is_generator(observer):
+            raise TypeError(
+                f"an observer must be a plain function of one Event, not async or a generator, got {observer!r}"
+            )
     return observers
 
 
 _CHECKS: dict[str, Callable[[Any], object]] = {
+    "compensate_on_cancel": bool,
     "compensate_on": partial(checks.exception_classes, "compensate_on"),
+    "on_undo_failure": partial(_one_of, "on_undo_failure", ("hold", "continue")),
+    "parallel_undo": partial(_one_of, "parallel_undo", (False, True, "branches")),
     "retry": checked_retry,
+    "timeout": partial(checks.time_limit, "timeout"),
+    "deadline": partial(checks.time_limit, "deadline"),
     "observers": _observers,
     "label": lambda label: None if label is None else str(label),
 }
-_READERS = {name: (index, _CHECKS.get(name, bool)) for index, name in enumerate(Policy._fields)}
+_READERS = {name: (index, _CHECKS[name]) for index, name in enumerate(Policy._fields)}

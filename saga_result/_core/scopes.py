@@ -1,149 +1,139 @@
-"""Frames that act on the undo stack when the saga inside them ends.
+"""Entering and leaving scopes: `with_compensation`, `with_precompensation`, `commit`, `lash` and `catch`.
 
-A `Scope` gives its saga an empty stack, so that "what it pushed" is simply the stack when it ends.
+Ctrl-C can be raised between any two statements here. So a scope is opened and closed in one assignment each, and its
+frame goes only after that: whenever the interrupt comes, every undo is on exactly one stack that the lane can reach.
 """
 
-from itertools import takewhile
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
-from saga_result._core.faults import CANCEL, REFUSAL, Fault
-from saga_result._core.fiber import Fiber
-from saga_result._core.inflight import in_finally
-from saga_result._core.runner import WARNING
-from saga_result._model.saga import Chain, Saga, Term, name_of, not_a_saga, succeed
-from saga_result._model.text import printable
-from saga_result._stack import entries, splice
+from saga_result._core import pure
+from saga_result._core.compensating import compensate, new_undo, push_missing
+from saga_result._core.lane import Lane
+from saga_result._core.outcomes import CANCELLATION, DEADLINE, REFUSAL, Failed, Outcome
+from saga_result._core.surroundings import Action, Fence, Scope, Surroundings
+from saga_result._model.keys import Place
+from saga_result._model.saga import (
+    AnySaga,
+    Around,
+    Catch,
+    Commit,
+    Compensate,
+    Intercept,
+    Lash,
+    Precompensate,
+    name_of,
+)
+from saga_result._stack.stack import Stack, lay, push, undos
+from saga_result._stack.undo import Undo, as_built
 
-
-class Frame:
-    """Something to do when a saga ends, whichever way."""
-
-    __slots__ = ()
-
-    def leave(self, fiber: Fiber, outcome: Any) -> Any:
-        raise NotImplementedError
-
-
-class Checkpoint(Frame):
-    """Where a cancellation that had to wait is raised."""
-
-    __slots__ = ()
-
-    def leave(self, fiber: Fiber, outcome: Any) -> Any:
-        return fiber.checkpoint(outcome)
+NODES = (Compensate, Precompensate, Commit, Lash, Catch, Intercept)
 
 
-class Scope(Frame):
-    __slots__ = ("below", "doubts", "landed", "node")
+class Recover(NamedTuple):
+    """A `lash` has met a refusal, and its scope is to be unwound before it is left."""
 
-    def __init__(self, fiber: Fiber, node: Chain) -> None:
-        self.node = node
-        self.landed = fiber.landed
-        self.doubts = len(fiber.doubts or ())
-        self.below, fiber.stack = fiber.stack, None
+    scope: Scope
+    lash: Lash
+    refusal: Failed
 
-    def leave(self, fiber: Fiber, outcome: Any) -> Any:
-        fiber.stack, self.below = splice(fiber.stack, self.below), None
+
+def enter(lane: Lane, node: Around) -> AnySaga:
+    scope, inside = Scope(node, lane.scope, lane.inside, lane.stack, lane.landed, lane.shielded), _inside(lane, node)
+    lane.frames.append(scope)
+    lane.scope, lane.inside, lane.stack = scope, inside, None
+    return node.source
+
+
+def _inside(lane: Lane, node: Around) -> Surroundings:
+    outside = lane.inside
+    if isinstance(node, Compensate):
+        return Surroundings(Action(outside.action, True), outside.fence, outside.committing, outside.hooks)
+    if isinstance(node, Commit):
+        return Surroundings(outside.action, outside.fence, True, outside.hooks)
+    if isinstance(node, Precompensate):
+        fence: Fence | None = [] if node.fenced else outside.fence
+        return Surroundings(Action(outside.action, False), fence, outside.committing, outside.hooks)
+    if isinstance(node, Intercept):
+        lane.run.direct, hooks = False, lane.run.books.hooks
+        if node.make_hook not in hooks:
+            hooks[node.make_hook] = node.make_hook()
+        return replace(outside, hooks=tuple(dict.fromkeys((hooks[node.make_hook], *outside.hooks))))
+    return outside
+
+
+def resume(lane: Lane, scope: Scope, outcome: Outcome) -> Outcome | Recover:
+    if lane.scope is not scope:  # Ctrl-C came just before it was opened, or just after it was closed.
+        lane.frames.pop()
         return outcome
-
-    def action(self, fiber: Fiber) -> object:
-        """What an undo for this scope undoes: the one step that landed, if there is just one."""
-        return fiber.last if fiber.landed - self.landed == 1 else self.node.source
-
-
-class Lashing(Scope):
-    """The interpreter unwinds this scope before it leaves it."""
-
-    __slots__ = ()
-
-
-class Compensating(Scope):
-    __slots__ = ()
-
-    def leave(self, fiber: Fiber, outcome: Any) -> Any:
-        super().leave(fiber, outcome)
-        if type(outcome) is not Fault:
-            compensate(fiber, self.node, self.action(fiber), outcome)
-        return outcome
+    node, tracer, inside, ended = scope.node, lane.run.host.tracer, lane.stack, outcome
+    pushed = None
+    if isinstance(node, Compensate):
+        outcome, pushed = _end_compensation(lane, scope, node, outcome)
+    elif isinstance(node, Precompensate):
+        pushed = _end_precompensation(lane, scope, node, outcome)
+    elif isinstance(node, Commit) and type(outcome) is not Failed:
+        _commit(lane, scope)
+    if pushed is not None:
+        _note(lane, scope, pushed)
+    if tracer is not None:
+        tracer.scope_ended(scope, ended, inside, pushed)
+    if isinstance(node, Lash) and type(outcome) is Failed and outcome.kind is REFUSAL:
+        return Recover(scope, node, outcome)
+    close(lane, scope)
+    return pure.catch(node, outcome) if isinstance(node, Catch) else outcome
 
 
-class Precompensating(Scope):
-    """The undo goes under what the action pushed. It is put there last, when it is known what it covers."""
-
-    __slots__ = ()
-
-    def leave(self, fiber: Fiber, outcome: Any) -> Any:
-        clean = fiber.landed == self.landed and type(outcome) is Fault and outcome.kind in (REFUSAL, CANCEL)
-        if not clean:
-            pushed, fiber.stack = fiber.stack, None
-            fiber.push(self.node.then, self.action(fiber), tuple((fiber.doubts or ())[self.doubts :]))
-            fiber.stack = splice(pushed, fiber.stack)
-        return super().leave(fiber, outcome)
+def close(lane: Lane, scope: Scope) -> None:
+    lane.scope, lane.inside, lane.stack, scope.below = scope.outer, scope.outside, lay(scope.below, lane.stack), None
+    lane.frames.pop()
 
 
-class Committing(Scope):
-    __slots__ = ()
-
-    def leave(self, fiber: Fiber, outcome: Any) -> Any:
-        if type(outcome) is not Fault:
-            fiber.run.owed -= sum(1 for _ in entries(fiber.stack))
-            fiber.stack = None
-        return super().leave(fiber, outcome)
-
-
-def compensate(fiber: Fiber, node: Chain, action: object, value: object) -> None:
-    """Build and push the undo of an action that gave `value`."""
-    try:
-        undo = node.then(value)
-        if not isinstance(undo, Term):
-            raise bad_undo(node, undo)
-    except BaseException:
-        owe(fiber, node, action, value)
-        raise
-    undo._used = True
-    fiber.push(undo, action)
+def _end_compensation(lane: Lane, scope: Scope, node: Compensate, outcome: Outcome) -> tuple[Outcome, Undo | None]:
+    if type(outcome) is not Failed:
+        outcome = compensate(lane, node, outcome, _reversed_by(lane, scope))
+        return outcome, _newest(lane.stack)
+    bare = lane.inside.action.bare if lane.inside.action else None
+    stopped_here = outcome.kind is DEADLINE or (outcome.kind is CANCELLATION and not scope.shielded)
+    if bare is not None and stopped_here and not lane.run.host.format_1:
+        push_missing(lane, node, bare, outcome)
+    return outcome, None
 
 
-def bad_undo(node: Chain, undo: object) -> TypeError:
-    return not_a_saga(f"the undo of {name_of(node.source)!r} must return a saga", undo)
+def _end_precompensation(lane: Lane, scope: Scope, node: Precompensate, outcome: Outcome) -> Undo | None:
+    """The undo goes under what the action pushed. It is put there last, when it is known what it reverses."""
+    stopped = type(outcome) is Failed and outcome.kind in (REFUSAL, DEADLINE, CANCELLATION)
+    if scope.pushed is not None or (stopped and lane.landed == scope.landed):
+        return scope.pushed
+    undo = new_undo(lane, as_built, node.undo, _reversed_by(lane, scope))
+    scope.below, scope.pushed = push(scope.below, undo), undo
+    if node.fenced and (fence := lane.inside.fence):
+        lane.run.books.fences[undo] = fence
+        if scope.outside.fence is not None:
+            scope.outside.fence.append(fence)
+    return undo
 
 
-def owe(fiber: Fiber, node: Chain, action: object, value: object) -> None:
-    """The action took effect and its undo could not be built. Keep the debt on the stack, to be built when it runs."""
-    undo: Saga[object, object] = succeed(value)
-    undo.name = f"the undo of {name_of(node.source)}"  # type: ignore[attr-defined]
-    undo = undo.bind(node.then)
-    undo._used = True
-    fiber.push(undo, action)
+def _commit(lane: Lane, scope: Scope) -> None:
+    if lane.run.host.durable:
+        lane.run.pending_undos -= len(undos(lane.stack))
+    if lane.inside.action is not None and lane.landed > scope.landed:
+        lane.inside.action.bare = lane.last  # Only the action around the commit can reverse these steps now.
+    lane.stack = lane.late = None
 
 
-def defer_cancel(fiber: Fiber, outcome: Any) -> None:
-    """Choose where to raise a cancellation that arrived during a step which was waited for.
-
-    It is raised at that step's own `yield from`, so that the body's `finally` runs as usual. But the value first
-    passes through every `with_compensation` and `commit` that it completes, or a landed step would lose its undo.
-    No further step starts meanwhile, but for those in a `finally` that the value passes through.
-    """
-    if type(outcome) is Fault:
-        fiber.frames.append(Checkpoint())
-        return
-    above = fiber
-    while above.parent is not None and above.undoing is above.parent.undoing:
-        above = above.parent
-        if _outermost_scope(above) < len(above.frames):
-            return  # That lane has the same cancellation, and will raise it.
-    at, last = _outermost_scope(fiber), fiber.last
-    if at == len(fiber.frames) and last and last[:2] == (fiber, fiber.steps) and fiber.run.policy.compensate_on_cancel:
-        fiber.run.log(WARNING, f"{printable(last[2].name)} succeeded after the cancellation, and has no undo")
-    fiber.frames.insert(at, Checkpoint())
+def _reversed_by(lane: Lane, scope: Scope) -> Place | str:
+    """What the scope's undo reverses: the step that landed, if there is just one, or else the action's name."""
+    return lane.last if lane.last and lane.landed == scope.landed + 1 else name_of(scope.node)
 
 
-def cleaning_up(fiber: Fiber) -> bool:
-    """Whether a value that a cancellation is waiting for has got as far as a `finally`."""
-    passing = takewhile(lambda frame: type(frame) is not Checkpoint, reversed(fiber.frames))
-    return any(map(in_finally, passing))
+def _newest(stack: Stack) -> Undo | None:
+    return stack[0] if stack and isinstance(stack[0], Undo) else None
 
 
-def _outermost_scope(fiber: Fiber) -> int:
-    scopes = (at for at, frame in enumerate(fiber.frames) if isinstance(frame, Scope) and type(frame) is not Lashing)
-    return next(scopes, len(fiber.frames))
+def _note(lane: Lane, scope: Scope, pushed: Undo) -> None:
+    if lane.run.host.durable:
+        pushed.position = lane.keys.of_push(pushed.position, lane.last if lane.landed > scope.landed else None)
+        lane.run.pending_undos += 1
+    if lane.inside.hooks:
+        lane.run.books.hooked[pushed] = lane.inside.hooks

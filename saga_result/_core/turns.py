@@ -1,91 +1,141 @@
-"""Branches without threads or tasks, for runners that must control the order of steps.
+"""Branches without tasks, for runners that decide themselves when each step is called.
 
-Each branch runs until it needs a step, and is parked. When all are parked, `perform` is given their calls. So the
-order of calls depends on the saga and on what `perform` answers, and never on timing.
+Each lane runs until it needs its runner, which parks it. When all are parked, a `Desk` answers some of them. So the
+order of calls depends on the saga and on those answers, and never on timing.
 """
 
+from __future__ import annotations
+
 from collections import deque
-from collections.abc import Coroutine, Generator, Sequence
+from collections.abc import Coroutine, Generator, Iterable
 from contextvars import Context, copy_context
 from dataclasses import dataclass
 from types import coroutine
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from saga_result._core.calls import Call
-from saga_result._core.fiber import Fiber
 from saga_result._core.group import Group
 from saga_result._core.runner import Runner
-from saga_result._model.step import Reply, Verdict
+from saga_result._model.step import Reply
+
+T = TypeVar("T")
+Q = TypeVar("Q")  # What a lane parks with.
 
 
-@dataclass(slots=True, eq=False)
-class Strand:
-    """The run or a branch, as a coroutine. Its steps should be called in a copy of `context`."""
-
-    work: Coroutine[Any, Any, Any]
-    context: Context
-    parent: "Strand | None" = None
-    request: Any = None  # The `Call` or the `Group` that it is waiting for.
-    children: int = 0
+def drive(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never waits."""
+    try:
+        work.send(None)
+    except StopIteration as stop:
+        value: T = stop.value
+        return value
+    raise RuntimeError("the coroutine waited, and there is no event loop to wake it")
 
 
 @coroutine
-def _park(request: Call | Group) -> Generator[Any, Any, Any]:
+def park(request: object) -> Generator[object, Any, Any]:
     return (yield request)
 
 
-class Turns(Runner):
-    width: int | None = None  # The limit of a group that has none of its own.
+class Split(NamedTuple):
+    """What a lane parks with to have a group run, and the runner for its branches."""
 
-    async def perform(self, parked: Sequence[Strand]) -> Sequence[Reply | None]:
-        """Answer the call in each strand's `request`: at least one, with None for those that must wait on."""
+    group: Group[Runner]
+    runner: Runner
+
+
+@dataclass(slots=True, eq=False)
+class Parked:
+    """The coroutine of a lane. Without a context of its own, it runs in the caller's."""
+
+    work: Coroutine[Any, Any, Any]
+    context: Context | None
+    parent: Parked | None = None
+    split: Split | None = None  # The latest that it has waited for.
+    children: int = 0
+
+    def new_context(self) -> Context:
+        """The one to call its step in."""
+        return copy_context() if self.context is None else self.context.copy()
+
+    def send(self, reply: Reply | None) -> Any:
+        return self.work.send(reply) if self.context is None else self.context.run(self.work.send, reply)
+
+
+class Desk(Generic[Q]):
+    """Answers the requests that lanes park with."""
+
+    def submit(self, parked: Parked, request: Q) -> None:
         raise NotImplementedError
 
-    async def attempt(self, call: Call) -> Reply:
-        reply: Reply = await _park(call)
-        return reply
+    async def collect(self) -> Iterable[tuple[Parked, Reply | None]]:
+        """Every lane is parked: answer at least one."""
+        raise NotImplementedError
 
-    async def branches(self, group: Group, fiber: Fiber) -> None:
-        group.limit = group.limit or self.width
-        await _park(group)
+    def room(self) -> int | None:
+        """How many more branches may start before those that have started have parked. None is any number."""
+        return None
 
-    async def drive(self, work: Coroutine[Any, Any, Any]) -> Any:
-        """Run a coroutine that uses this runner to its end."""
-        ready: deque[tuple[Strand, Reply | None]] = deque([(Strand(work, copy_context()), None)])
-        parked: list[Strand] = []
-        freed: dict[Strand, None] = {}  # Groups that may start more, once every failure of this round has been seen.
 
-        def tend(strand: Strand) -> None:
-            while branch := strand.request.take(self):
-                strand.children += 1
-                ready.append((Strand(branch, strand.context.copy(), strand), None))
-            if not strand.children:
-                ready.append((strand, None))
+class Turns:
+    """Runs a coroutine that parks, with all its branches."""
 
+    def __init__(self, desk: Desk[Any]) -> None:
+        self._desk = desk
+        self._ready: deque[tuple[Parked, Reply | None]] = deque()
+        self._freed: dict[Parked, None] = {}  # Groups that may start more, once every failure of this round is seen.
+        self._starved: dict[Parked, None] = {}  # Those that would, if there were room.
+
+    async def run(self, work: Coroutine[Any, Any, T], request: object = None) -> T:
+        """With `request`, the coroutine has begun in the caller's context, and has parked with that."""
+        if request is None:
+            self._ready.append((Parked(work, copy_context()), None))
+        else:
+            self._park(Parked(work, None), request)
         while True:
-            while ready or freed:
-                if not ready:
-                    tend(freed.popitem()[0])
+            while self._ready or self._freed:
+                if not self._ready:
+                    self._tend(self._freed.popitem()[0])
                     continue
-                strand, reply = ready.popleft()
+                parked, reply = self._ready.popleft()
                 try:
-                    strand.request = strand.context.run(strand.work.send, reply)
+                    request = parked.send(reply)
                 except StopIteration as stop:
-                    if strand.parent is None:
-                        return stop.value
-                    parent = strand.parent
-                    parent.children -= 1
-                    if parent.request.can_start():
-                        freed[parent] = None
-                    else:
-                        freed.pop(parent, None)
-                        tend(parent)
+                    if parked.parent is None:
+                        value: T = stop.value
+                        return value
+                    self._join(parked.parent)
                 else:
-                    tend(strand) if isinstance(strand.request, Group) else parked.append(strand)
-            try:
-                replies = await self.perform(parked)
-            except BaseException as exception:
-                replies = [Reply(Verdict.ABORTED, exception)] * len(parked)
-            answered = list(zip(parked, replies, strict=True))
-            ready.extend(pair for pair in answered if pair[1] is not None)
-            parked = [strand for strand, reply in answered if reply is None]
+                    self._park(parked, request)
+            if not self._starved or not self._desk.room():
+                self._ready.extend(await self._desk.collect())
+            if self._starved:
+                self._freed[self._starved.popitem()[0]] = None
+
+    def _park(self, parked: Parked, request: object) -> None:
+        if isinstance(request, Split):
+            parked.split = request
+            self._tend(parked)
+        else:
+            self._desk.submit(parked, request)
+
+    def _join(self, parent: Parked) -> None:
+        parent.children -= 1
+        if parent.split is not None and parent.split.group.can_start():
+            self._freed[parent] = None
+        else:
+            self._tend(parent)
+
+    def _tend(self, parent: Parked) -> None:
+        """Start the branches that can start, and wake the lane once its group is over."""
+        assert parent.split is not None
+        (group, runner), room = parent.split, self._desk.room()
+        self._freed.pop(parent, None)
+        self._starved.pop(parent, None)
+        most = None if room is None else max(parent.children + room, 1)
+        while parent.children != most and (branch := group.take(runner)):
+            parent.children += 1
+            self._ready.append((Parked(branch, parent.new_context(), parent), None))
+        if not parent.children:
+            self._ready.append((parent, None))
+        elif group.can_start():
+            self._starved[parent] = None

@@ -1,71 +1,69 @@
-"""The fold: run each undo on a stack, newest first, and keep those that fail.
+"""The fold: run the undos of a stack, newest first.
 
-A failed undo does not stop the others, and stays pending whole. What an undo itself pushes is dropped. Only an abort
-stops the fold; a cancellation waits until it is over.
+An undo that does not succeed holds back all that came before it in its lane, and with them the branches that its own
+branch needed, and all that came before their group. Other branches are still undone.
 """
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 
-from saga_result._core.branches import Interpret
-from saga_result._core.faults import ABORT, CANCEL, ROLLBACK, Fault
-from saga_result._core.fiber import Fiber, Undoing, undo_lane
 from saga_result._core.group import Group
+from saga_result._core.outcomes import Failed, Outcome
+from saga_result._core.run import Run
 from saga_result._core.runner import Runner
-from saga_result._errors import RollbackError, UndoFailure
-from saga_result._model.events import State
-from saga_result._model.saga import name_of
-from saga_result._stack import entries, frozen, stacked
+from saga_result._stack.stack import Fork, Stack, items, push, undos
+from saga_result._stack.undo import Undo
 
 
-async def unwind(fiber: Fiber, cause: object, interpret: Interpret) -> Fault | None:
-    """Unwind the fiber's stack, and leave on it what is not undone. Give the fault, if an undo failed."""
-    run = fiber.run
+@dataclass(slots=True)
+class Unwound:
+    """The accumulator. It belongs to the caller, so that it is true even if an abort tears the fold down."""
+
+    undone: set[Undo] = field(default_factory=set)
+    failures: dict[Undo, Failed] = field(default_factory=dict)
+
+
+async def unwind(
+    stack: Stack, run_undo: Callable[[Undo, Runner], Awaitable[Outcome]], into: Unwound, run: Run, runner: Runner
+) -> None:
     at_once = run.policy.parallel_undo
-    undos = list(entries(fiber.stack))
-    undone = [False] * len(undos)
-    failures: dict[int, UndoFailure] = {}
+    holds = run.policy.on_undo_failure == "hold" and at_once is not True and not run.host.format_1
 
-    async def undo(index: int, runner: Runner) -> bool:
-        entry = undos[index]
-        lane = undo_lane(entry, fiber, undo_lane(undos[0], fiber).key) if at_once else None
-        child = Fiber(run, runner, fiber, tuple.__new__(Undoing, (entry, cause)), lane)
-        outcome = await interpret(entry[0], child)
-        child.stack = child.last = None
-        if type(outcome) is not Fault:
-            undone[index] = True
-            run.owed -= 1
-            for key in entry[4]:
-                (run.doubts or {}).pop(key, None)
-        elif outcome.kind is CANCEL:  # It was raised in the undo itself, as Ctrl-C is.
-            fiber.interrupt(outcome.error)
-        elif outcome.kind is not ABORT:
-            failures[index] = UndoFailure(outcome.step or name_of(entry[0]), outcome.error)
-            if outcome.step is None and run.observers:
-                child.emit(failures[index].step, child.lane.key, State.UNDO_FAILED, 0, outcome.error)
+    async def fold(stack: Stack, runner: Runner) -> bool:
+        """Say whether what came before this stack may be undone."""
+        for item in items(stack, open_forks=not holds and not at_once):
+            if run.abort is not None:
+                return False
+            if isinstance(item, Fork):
+                if not await fold_branches(item, runner):
+                    return False
+            elif isinstance(outcome := await run_undo(item, runner), Failed):
+                into.failures[item] = outcome
+                if holds:
+                    return False
+            else:
+                into.undone.add(item)
         return True
 
-    async def fold() -> None:
-        for index in range(len(undos)):
-            if run.abort is None:
-                try:
-                    await undo(index, fiber.runner)
-                except BaseException as exception:
-                    fiber.interrupt(exception)
+    async def fold_branches(fork: Fork, runner: Runner) -> bool:
+        """The group that made the fork, run backwards: the last branch is first, and each waits for its dependants."""
+        last, cleared = len(fork.branches) - 1, 0
+        dependants: list[list[int]] = [[] for _ in fork.branches]
+        for index, needs in enumerate(fork.needs or ()):
+            for need in needs:
+                dependants[last - need].append(last - index)
 
-    work: Any
-    if at_once:
-        guard = Fiber(run, fiber.runner)  # Stands for the group, so that a noted cancellation holds no undo back.
-        work = fiber.runner.branches(Group(guard, [()] * len(undos), None, undo), guard)
+        async def fold_branch(index: int, runner: Runner) -> bool:
+            nonlocal cleared
+            clear = await fold(fork.branches[last - index], runner)
+            cleared += clear
+            return clear
+
+        limit = fork.limit if at_once else 1
+        await runner.branches(Group(run, dependants, limit, fold_branch, lambda: run.abort is not None))
+        return cleared == len(fork.branches)
+
+    if at_once is True:
+        await fold_branches(Fork([push(None, undo) for undo in reversed(undos(stack))]), runner)
     else:
-        work = fold()
-    try:
-        await fiber.runner.protect(work, fiber)
-    except BaseException as exception:
-        fiber.interrupt(exception)
-
-    fiber.stack = None if all(undone) else stacked(entry for entry, done in zip(undos, undone, strict=True) if not done)
-    if not failures:
-        return None
-    error = RollbackError(cause, [failures[index] for index in sorted(failures)], frozen(fiber.stack, cause))
-    run.rollbacks += (error,)  # Its `pending` grows to all that stands, when the run ends.
-    return Fault(ROLLBACK, error, error.failures[0].step)
+        await fold(stack, runner)

@@ -5,50 +5,73 @@ of calls never depends on timing, and a replay hands each branch its own results
 retry budget outlives a crash.
 """
 
-import asyncio
 import json
-import traceback
+from collections.abc import Iterable, Sequence
+from contextvars import Context
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from returns.result import Result
 
-from saga_result._core.calls import ABORTED, DONE, RAISED, REFUSED, UNSENT, Call
-from saga_result._core.execute import deliver
-from saga_result._core.faults import REFUSAL, Fault
+from saga_result._core.attempt import Call
+from saga_result._core.cancellation import abort
+from saga_result._core.execute import deliver, execute
+from saga_result._core.group import Group
 from saga_result._core.options import Options
+from saga_result._core.outcomes import Failed, Outcome
 from saga_result._core.runner import Runner
-from saga_result._core.turns import Turns
-from saga_result._engine.defaults import apply_defaults
-from saga_result._errors import RollbackError
-from saga_result._local.host import Host
-from saga_result._local.threaded import Threaded
-from saga_result._model.step import Reply
+from saga_result._core.turns import Desk, Parked, Split, Turns, park
+from saga_result._engine.calling import Caller, record
+from saga_result._engine.durable import Durable, apply_defaults
+from saga_result._model.saga import AnySaga
+from saga_result._model.step import ABORTED, UNSENT, Reply
 from saga_result._wire.codec import make_picklable
 from saga_result._wire.replies import replies_of
+
+_WIDTH = 32  # The limit of a group that has none of its own.
 
 
 class StepTraceback(Exception):
     """Where a step raised. It is the `__cause__` of the exception, as that is rebuilt from what was stored."""
 
 
-class Rounds(Turns, Host):
-    """`perform` answers each call with `Reply(DONE, text)`, where `text` is what `record` gave, now or before."""
+class Turn(NamedTuple):
+    """One attempt of a round."""
 
-    durable = True
-    width = 32
+    call: Call
+    wait: float
+    context: Context  # The one to make it in.
 
-    def __init__(self, *identity: object) -> None:
-        self._id = sha256(json.dumps(identity).encode()).hexdigest()[:32]
-        self.threaded = Threaded()  # Runs the steps themselves. Close it when the run ends.
+
+class Rounds(Durable, Desk[tuple[Call, float]]):
+    def __init__(self) -> None:
+        self._round: dict[Parked, Turn] = {}
+        self._waits: dict[Call, float] = {}
+        self._began: float | None = None
+        self._elapsed = 0.0
+
+    async def perform(self, turns: Sequence[Turn]) -> Sequence[Reply]:
+        """Answer each with `Reply(DONE, text)`, where `text` is what `self.record` gave, now or before a crash."""
+        raise NotImplementedError
+
+    async def record(self, turn: Turn, caller: Caller) -> str:
+        return json.dumps(await record(turn.call, turn.wait, caller))
+
+    async def execute(self, saga: AnySaga, options: Options) -> Outcome:
+        return await Turns(self).run(execute(saga, self, options))
+
+    def clock(self) -> float:
+        """Only what is stored can be read again on replay, so time passes when an attempt ends."""
+        return self._elapsed
 
     async def attempt(self, call: Call) -> Reply:
-        apply_defaults(call)
+        if not call.step.waits:
+            apply_defaults(call)
         try:
-            replies = replies_of(call.step, bool(call.fiber.undoing))
+            replies = replies_of(call.step, bool(call.lane.undoing))
         except TypeError as error:
             return Reply(UNSENT, error)
-        stored = await super().attempt(call)
+        stored: Reply = await park((call, self._waits.pop(call, 0.0)))
         if stored.verdict is ABORTED:
             return stored
         try:  # A live run reads what was stored too, so that it sees just what a recovery would.
@@ -56,51 +79,59 @@ class Rounds(Turns, Host):
             reply = replies.unpack(data)
         except Exception as error:
             return Reply(ABORTED, error)
+        self.read(call, data)
         make_picklable(reply.payload)  # It may be wrapped in the workflow's outcome.
         if "traceback" in data:
             object.__setattr__(reply.payload, "__cause__", StepTraceback(f"\n{data['traceback']}"))
         return reply
 
-    async def pause(self, call: Call, failures: int) -> None:
-        """The wait is part of the next attempt, so that a replay skips it."""
+    def read(self, call: Call, data: dict[str, Any]) -> None:
+        """Take in what was stored beside a reply."""
+        self.format_1 |= data["version"] == 1
+        if "time" in data:
+            began, ended = data["time"]
+            self._began = self._began or began
+            self._elapsed = max(self._elapsed, ended - self._began)
+
+    async def pause(self, call: Call, seconds: float) -> None:
+        self._waits[call] = seconds
+
+    async def branches(self, group: Group[Runner]) -> None:
+        group.limit = group.limit or _WIDTH
+        await park(Split(group, self))
+
+    def submit(self, parked: Parked, request: tuple[Call, float]) -> None:
+        self._round[parked] = Turn(*request, parked.new_context())
+
+    async def collect(self) -> Iterable[tuple[Parked, Reply]]:
+        turns, self._round = self._round, {}
+        try:
+            replies = await self.perform(list(turns.values()))
+        except BaseException as exception:
+            replies = [Reply(ABORTED, exception)] * len(turns)
+        return zip(turns, replies, strict=True)
+
+
+def run_id_from(*identity: object) -> str:
+    return sha256(json.dumps(identity).encode()).hexdigest()[:32]
 
 
 def aborted(call: Call, exception: BaseException) -> Reply:
     """The engine failed or let go. Say so at once, so that no branch of this round starts another step."""
-    call.fiber.abort(exception)
+    abort(call.lane.run, exception)
     return Reply(ABORTED, exception)
 
 
-async def record(call: Call, local: Runner) -> str:
-    """Make one attempt in this process, and give the text to store."""
-    if call.attempt > 1:
-        await local.pause(call, call.attempt - 1)
-    reply = await local.attempt(call)
-    if isinstance(reply.payload, asyncio.CancelledError) and not _is_cancelled(call):
-        stray = RuntimeError(f"the step {call.step.name!r} awaited something that had been cancelled")
-        stray.__cause__ = reply.payload  # Raised as it is, the engine would take it for a shutdown, and wait for ever.
-        reply = Reply(RAISED, stray)
-    reply, data = replies_of(call.step, bool(call.fiber.undoing)).pack(reply)
-    if reply.verdict not in (DONE, REFUSED):
-        data["traceback"] = "".join(traceback.format_exception(reply.payload))[-16_384:]
-    return json.dumps(data)
-
-
-def _is_cancelled(call: Call) -> bool:
-    task = asyncio._get_running_loop() and asyncio.current_task()
-    return bool(call.fiber.run.abort or (task and task.cancelling()))
-
-
-def refuse_cancel_option(options: Options, engine: str) -> None:
+def refuse_cancel_option(options: Options, engine: str, instead: str) -> None:
     if options.get("compensate_on_cancel"):
         raise ValueError(
             f"compensate_on_cancel=True cannot be honoured: {engine} runs no step after a workflow is cancelled. "
-            "To stop a saga and roll it back, have a step check for a stop request and return a Failure"
+            f"To stop a saga and roll it back, {instead}"
         )
 
 
-def deliver_picklable(outcome: Any) -> Result[Any, Any]:
-    """`deliver`, for a caller whose own outcome the engine will pickle. A bug in a body is left as it is."""
-    if type(outcome) is Fault and (outcome.kind is REFUSAL or isinstance(outcome.error, RollbackError)):
+def deliver_picklable(outcome: Outcome) -> Result[Any, Any]:
+    """`deliver`, for a caller whose own outcome the engine will pickle."""
+    if isinstance(outcome, Failed):
         make_picklable(outcome.error)
     return deliver(outcome)

@@ -1,14 +1,15 @@
 """`Journal`: an observer that remembers one run."""
 
+from saga_result._core.observer import Observer, RunEnd, RunStart
 from saga_result._journal.diagram import diagram
-from saga_result._model.events import End, Event, Start, State, Watcher
+from saga_result._model.events import Event, State
 from saga_result._model.text import listing, printable, type_name
-from saga_result._stack import UndoStack, undo_names
+from saga_result._stack.pending import UndoStack, undo_names
 
 _OPENING = (State.WAITING, State.RUNNING, State.UNDOING)
 
 
-class Journal(Watcher):
+class Journal(Observer):
     """An observer that keeps the events of one run in memory. `str(journal)` is its timeline.
 
     `events` grows as the run goes. When it ends, `pending` holds the undos that have not run, and `in_doubt` the names
@@ -21,14 +22,16 @@ class Journal(Watcher):
     [('count', 'RUNNING'), ('count', 'DONE')]
     """
 
+    hears_replays = True  # So that it can answer a query.
+
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.pending = UndoStack()
         self.in_doubt: list[str] = []
-        self._started: Start | None = None
-        self._ended: End | None = None
+        self._started: RunStart | None = None
+        self._ended: RunEnd | None = None
 
-    def _start(self, start: Start) -> Watcher:
+    def attach(self, start: RunStart) -> Observer:
         if self._started is not None:
             raise ValueError(
                 "a Journal records one run, and a second would overwrite its pending undos: make a new one"
@@ -36,10 +39,10 @@ class Journal(Watcher):
         self._started = start
         return self
 
-    def __call__(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         self.events.append(event)
 
-    def _end(self, end: End) -> None:
+    def on_end(self, end: RunEnd) -> None:
         self._ended = end
         self.pending = end.pending
         self.in_doubt = list(end.in_doubt)

@@ -8,7 +8,7 @@ from returns.result import Result
 
 from saga_result._core.execute import deliver, execute
 from saga_result._core.options import Options
-from saga_result._local.blocking import Blocking, drive
+from saga_result._local.blocking import Blocking
 from saga_result._model.saga import Saga
 
 if TYPE_CHECKING:
@@ -28,12 +28,19 @@ def run(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
     >>> run(succeed(1), label="order 1042")
     <Success: 1>
     """
-    runner = Blocking()
+    runner, outcome = Blocking(), None
+    work = execute(saga, runner, options)
     try:
-        return deliver(drive(execute(saga, runner, options)))
+        try:
+            request = work.send(None)
+        except StopIteration as stop:  # A run of `def` steps, one after another, never parks.
+            outcome = stop.value
+        else:
+            outcome = runner.complete(work, request)
     finally:
-        if runner.loop is not None:
-            runner.loop.close()
+        if runner.run is not None:
+            runner.close(outcome)
+    return deliver(outcome)
 
 
 async def run_async(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
@@ -48,7 +55,7 @@ async def run_async(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T
     try:
         return deliver(await execute(saga, runner, options))
     finally:
-        if runner.threads is not None:
+        if runner.loop is not None:
             runner.close()
 
 

@@ -1,100 +1,151 @@
-"""The runner behind `run`. It never suspends, so it needs no event loop until a step or a group does."""
+"""The runner behind `run`. It calls `def` steps on the caller's thread, and parks a lane for anything else."""
 
-import time
-from collections.abc import Coroutine, Generator
-from types import coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any, TypeVar
 
-from saga_result._core.calls import PENDING, Call
-from saga_result._core.faults import ABORT, CANCEL, Kind
-from saga_result._core.fiber import Fiber
-from saga_result._core.group import Group, Work
-from saga_result._local.host import Host, backoff, start_timed
-from saga_result._model.step import Mode, Reply
-
-if TYPE_CHECKING:
-    from saga_result._local.loop import PrivateLoop
+from saga_result._core import cancellation
+from saga_result._core.attempt import Call
+from saga_result._core.group import Group
+from saga_result._core.outcomes import CANCELLATION, Failed, Outcome
+from saga_result._core.run import Run
+from saga_result._core.runner import Runner
+from saga_result._core.turns import Split, Turns, drive, park
+from saga_result._local.ctrl_c import CtrlC
+from saga_result._local.dispatch import Dispatcher, OnLoop, OnThread, Pause
+from saga_result._local.machine import Machine, jittered, start_timed
+from saga_result._local.threads import Share
+from saga_result._model.keys import current
+from saga_result._model.step import AWAITABLE, Mode, Reply
 
 T = TypeVar("T")
 
 
-def drive(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine that never waits. It may yield another to be run first, which keeps Python's stack flat."""
-    waiting: list[Coroutine[Any, Any, Any]] = []
-    while True:
-        try:
-            inner = work.send(None)
-        except StopIteration as stop:
-            if not waiting:
-                value: T = stop.value
-                return value
-            work = waiting.pop()
-        else:
-            waiting.append(work)
-            work = inner
+class Parking(Machine):
+    """Parks a lane for what cannot be done on the caller's thread, there and then."""
+
+    async def finish(self, call: Call, reply: Reply | None) -> Reply:
+        self.guard(call.lane.run)
+        finished: Reply = await park(OnLoop(call, reply))
+        return finished
+
+    async def pause(self, call: Call, seconds: float) -> None:
+        self.guard(call.lane.run)
+        await park(Pause(call, jittered(seconds)))
 
 
-@coroutine
-def _first(work: Work) -> Generator[Work, None, None]:
-    yield work
+class SideBySide(Parking):
+    """Runs branches at once, with their `def` steps on threads."""
 
-
-class Blocking(Host):
-    direct = Mode.SYNC
-    loop: "PrivateLoop | None" = None
-    _interrupt: BaseException | None = None  # The first Ctrl-C.
-    _protected: Fiber | None = None
+    def __init__(self, share: Share) -> None:
+        self._share = share
 
     async def attempt(self, call: Call) -> Reply:
-        reply = start_timed(call)
-        return await self.finish(call, reply) if reply.verdict is PENDING else reply
+        reply: Reply | None = None if call.step.is_async else await park(OnThread(call))
+        return await self.finish(call, reply) if reply is None or reply.verdict is AWAITABLE else reply
 
-    async def finish(self, call: Call, reply: Reply) -> Reply:
-        return self.on_loop(self.private_loop().runner.finish(call, reply), call.fiber)
+    async def branches(self, group: Group[Runner]) -> None:
+        narrow = self._share.widen(group.limit)
+        try:
+            await park(Split(group, self))
+        finally:
+            narrow()
 
-    async def pause(self, call: Call, failures: int) -> None:
-        until = time.monotonic() + backoff(call, failures)
-        while (left := until - time.monotonic()) > 0 and not call.fiber.run.abort:
-            try:
-                time.sleep(left)
-            except KeyboardInterrupt as interrupt:
-                if self._protected is None:
-                    raise
-                self._protected.interrupt(interrupt)
 
-    async def branches(self, group: Group, fiber: Fiber) -> None:
-        if group.limit != 1:
-            return self.on_loop(self.private_loop().runner.branches(group, fiber), fiber)
-        while branch := group.take(self):
-            await _first(branch)
-        return None
+class Blocking(Parking):
+    """Runs the run's own lane, and branches that take turns. Whatever else it needs is made on first use."""
 
-    async def protect(self, work: Coroutine[Any, Any, T], fiber: Fiber) -> T:
-        outer = self._protected
-        self._protected = outer or fiber
+    direct = Mode.SYNC
+    run: Run | None = None  # Set once it is guarded, and from then on it must be closed.
+    _first: BaseException | None = None  # The first Ctrl-C.
+    _presses = 0
+    _patience = 0.0  # How long a Ctrl-C waits for the step that is running on this thread.
+    _dispatcher: Dispatcher | None = None
+
+    def complete(self, work: Coroutine[Any, Any, T], request: object) -> T:
+        """Go on with a run that has parked."""
+        return drive(Turns(self._desk()).run(work, request))
+
+    def _desk(self) -> Dispatcher:
+        assert self.run is not None  # A run is guarded before it parks.
+        self._dispatcher = self._dispatcher or Dispatcher(self.run)
+        return self._dispatcher
+
+    async def attempt(self, call: Call) -> Reply:
+        reply = None if call.step.is_async else self._call_here(call)
+        return await self.finish(call, reply) if reply is None or reply.verdict is AWAITABLE else reply
+
+    def _call_here(self, call: Call) -> Reply:
+        outer, run = self._patience, call.lane.run
+        self._patience = max(outer, call.patience) and (call.timeout or cancellation.GRACE)
+        try:
+            if self.run and self._patience and run.cancellation and not call.lane.shielded:
+                # Ctrl-C came before this step began, so no handler will start the wait for it.
+                self._ctrl_c.later(self._patience, partial(_raise_in_any_step, current.get(), run.cancellation))
+            return start_timed(call)
+        finally:
+            self._patience = outer
+            if self.run is not None:
+                self._ctrl_c.never_mind()
+
+    async def branches(self, group: Group[Runner]) -> None:
+        await (park(Split(group, self)) if group.limit == 1 else SideBySide(self._desk().share).branches(group))
+
+    async def protect(self, work: Coroutine[Any, Any, T], run: Run) -> T:
+        outer, self._patience = self._patience, cancellation.GRACE
         try:
             return await work
         finally:
-            self._protected = outer
+            self._patience = outer
 
-    def classify(self, exception: BaseException) -> Kind:
+    def is_cancellation(self, exception: BaseException) -> bool:
         if isinstance(exception, KeyboardInterrupt):
-            self._interrupt = self._interrupt or exception
-            return CANCEL if exception is self._interrupt else ABORT
+            self._first = self._first or exception
+            return exception is self._first
         from asyncio import CancelledError
 
-        return CANCEL if isinstance(exception, CancelledError) else ABORT
+        return isinstance(exception, CancelledError)
 
-    def private_loop(self) -> "PrivateLoop":
-        if self.loop is None:
-            from saga_result._local.loop import PrivateLoop
+    def guard(self, run: Run) -> None:
+        if self.run is None:
+            self._ctrl_c = CtrlC(partial(self._hear, run, current.get()))
+            self.run = run
+        if not self._ctrl_c.opened:
+            self._ctrl_c.open()
 
-            self.loop = PrivateLoop(self.classify)
-        return self.loop
+    def _hear(self, run: Run, outside: object, exception: BaseException) -> None:
+        """Note a Ctrl-C. Raise it only in a step that is not to be waited for, or if the user keeps pressing."""
+        cancellation.interrupt(run, exception)
+        self._presses += 1
+        if (dispatcher := self._dispatcher) is not None:
+            dispatcher.post(bool)
+        step = current.get()
+        if self._presses > 2 or (step is not outside and run.abort):
+            raise exception
+        if step is not outside and not (dispatcher and dispatcher.waiting):
+            if not self._patience:
+                raise exception
+            self._ctrl_c.later(self._patience, partial(_raise_in, step, exception))
 
-    def on_loop(self, work: Coroutine[Any, Any, T], fiber: Fiber) -> T:
-        def interrupted(interrupt: BaseException) -> bool:
-            (self._protected or fiber).interrupt(interrupt)
-            return self._protected is None or fiber.run.abort is not None
+    def close(self, outcome: Outcome | None) -> None:
+        try:
+            if self._dispatcher is not None:
+                self._dispatcher.close()
+        finally:
+            self._ctrl_c.close()
+        run = self.run
+        del self._ctrl_c  # These three point back at the runner, which would leave cycles to collect.
+        self.run = self._dispatcher = None
+        late = run and (run.abort.error if run.abort else run.cancellation)
+        if late and outcome is not None and not (isinstance(outcome, Failed) and outcome.kind <= CANCELLATION):
+            raise late  # It came after the run's last safe point.
 
-        return self.private_loop().run(work, interrupted)
+
+def _raise_in_any_step(outside: object, exception: BaseException) -> None:
+    if current.get() is not outside:
+        raise exception
+
+
+def _raise_in(step: object, exception: BaseException) -> None:
+    if current.get() is step:
+        raise exception

@@ -1,80 +1,100 @@
-"""The private event loop of one `run`."""
+"""The private event loop of one blocking run."""
 
 import asyncio
-import signal
-import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import Context
 from typing import Any, TypeVar
 
-from saga_result._core.faults import Kind
-from saga_result._local.threaded import Threaded
+from saga_result._core.attempt import Attempt
+from saga_result._local.awaiting import finish_timed, reply_of, running_loop
+from saga_result._model.step import Reply
 
 T = TypeVar("T")
 
-_SIGNAL_POLL = 0.1  # Seconds. A signal that lands just before a wait on a lock does not end that wait.
+Interrupted = Callable[[BaseException], object]
 
 
 class PrivateLoop:
     """Turns on the caller's thread, unless another loop is running there; then it borrows a thread."""
 
-    def __init__(self, classify: Callable[[BaseException], Kind]) -> None:
-        self.runner = Threaded()
-        self.runner.classify = classify  # type: ignore[assignment, method-assign]
+    def __init__(self) -> None:
         self._asyncio = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        self._loop = self._asyncio.get_loop()
-        self._thread = None if asyncio._get_running_loop() is None else ThreadPoolExecutor(1, "saga-loop")
-        self._interrupt: Callable[[BaseException], None] | None = None
-        on_main = threading.current_thread() is threading.main_thread()
-        self._has_signals = on_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        if self._has_signals:
-            signal.signal(signal.SIGINT, self._on_signal)
+        self.loop = self._asyncio.get_loop()
+        self._thread = None if running_loop() is None else ThreadPoolExecutor(1, "saga-loop")
+        self.steps = 0  # How many it is awaiting.
+        self._alarm: asyncio.TimerHandle | None = None
+        self._closing = False
 
-    def _on_signal(self, *_: object) -> None:
-        """While the loop turns, the first Ctrl-C is a message: raised inside the loop, it could lose a wake-up."""
-        interrupt, self._interrupt = self._interrupt, None
-        if interrupt is None:
-            raise KeyboardInterrupt
-        interrupt(KeyboardInterrupt())
+    def start(
+        self, attempt: Attempt, awaitable: Reply | None, context: Context, then: Callable[[Reply], None]
+    ) -> Callable[[], object]:
+        """Await a step in the coming turns, and end the turn in which `then` gets its reply. Give what cancels it."""
 
-    def run(self, work: Coroutine[Any, Any, T], interrupted: Callable[[BaseException], bool]) -> T:
-        """Run `work` to its end. `interrupted` is told of each Ctrl-C, and says whether to cancel the work."""
-        loop = self._loop
+        def end(reply: Reply) -> None:
+            self.steps -= 1
+            then(reply)
+            self._stop()
 
-        async def then_stop() -> T:
+        def cut_short(task: asyncio.Future[Any]) -> None:
+            end(reply_of(task, awaitable))
+
+        async def finish() -> None:
+            end(await finish_timed(attempt, awaitable or attempt.start()))
+            task.remove_done_callback(cut_short)  # Waiting for that callback would take a second pass.
+
+        task = self.loop.create_task(finish(), context=context)
+        task.add_done_callback(cut_short)
+        self.steps += 1
+        return task.cancel
+
+    def turn(self, seconds: float, interrupted: Interrupted) -> None:
+        """Run the loop until it is stopped, for so long at most. `interrupted` is given what a signal raises."""
+        self._set_alarm(self.loop.time() + seconds)
+        turning = self._thread.submit(self.loop.run_forever) if self._thread else None
+        while True:
             try:
-                return await work
-            finally:
-                loop.stop()
+                self.loop.run_forever() if turning is None else turning.result()
+            except (KeyboardInterrupt, SystemExit) as exception:
+                interrupted(exception)
+            if turning is None or wait([turning], 0).done:
+                break
 
-        def interrupt(exception: BaseException) -> None:
-            if interrupted(exception):
-                loop.call_soon_threadsafe(task.cancel)
+    def _set_alarm(self, when: float) -> None:
+        """One that is due sooner will do, so that many quick steps share one."""
+        if self._alarm is not None:
+            if self._alarm.when() <= when:
+                return
+            self._alarm.cancel()
+        self._alarm = self.loop.call_at(when, self._ring)
 
-        task = loop.create_task(then_stop())
-        self._interrupt = interrupt
-        turning = None
-        try:
-            while not task.done() or turning:
-                try:
-                    if self._thread is None:
-                        loop.run_forever()
-                    else:
-                        turning = turning or self._thread.submit(loop.run_forever)
-                        while not wait([turning], _SIGNAL_POLL).done:
-                            pass
-                        turning.result()
-                except (KeyboardInterrupt, SystemExit) as exception:
-                    interrupt(exception)
-                turning = None if turning and turning.done() else turning
-        finally:
-            self._interrupt = None
+    def _ring(self) -> None:
+        self._alarm = None
+        self._stop()
+
+    def _stop(self) -> None:
+        if not self._closing:  # A late wake-up must not stop the loop while it is finishing what steps left on it.
+            self.loop.stop()
+
+    def wake(self) -> None:
+        """Stop the current turn, or the next. Any thread may call this."""
+        self.loop.call_soon_threadsafe(self._stop)
+
+    def run(self, work: Coroutine[Any, Any, T], interrupted: Interrupted) -> T:
+        """Run `work` to its end. A signal cancels it."""
+        task = self.loop.create_task(work)
+        task.add_done_callback(lambda _: self._stop())
+
+        def cancel(exception: BaseException) -> None:
+            interrupted(exception)
+            self.loop.call_soon_threadsafe(task.cancel)
+
+        while not task.done():
+            self.turn(1, cancel)
         return task.result()
 
     def close(self) -> None:
-        if self._has_signals and signal.getsignal(signal.SIGINT) == self._on_signal:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-        self.runner.close()
+        self._closing, self._alarm = True, None
         if self._thread is None:
             self._asyncio.close()
         else:

@@ -4,21 +4,24 @@ import asyncio
 import sys
 from collections.abc import Callable, Coroutine
 from functools import partial
+from math import inf
 from typing import Any, TypeVar
 
-from saga_result._core.faults import ABORT, CANCEL, Kind
-from saga_result._core.fiber import Fiber
+from saga_result._core.attempt import Attempt
+from saga_result._core.cancellation import interrupt
 from saga_result._core.group import Group
-from saga_result._local.host import Host
+from saga_result._core.run import Run
+from saga_result._core.runner import Runner
+from saga_result._local.machine import Machine
 
 T = TypeVar("T")
 
 
-class Tasks(Host):
-    def classify(self, exception: BaseException) -> Kind:
-        return CANCEL if isinstance(exception, asyncio.CancelledError) else ABORT
+class Tasks(Machine):
+    def is_cancellation(self, exception: BaseException) -> bool:
+        return isinstance(exception, asyncio.CancelledError)
 
-    def room(self, group: Group, running: int) -> int:
+    def room(self) -> int:
         """How many more branches to start before the loop has turned."""
         raise NotImplementedError
 
@@ -28,7 +31,7 @@ class Tasks(Host):
     async def confirm_cancel(self) -> None:
         """Raise if the `CancelledError` just caught was the engine's doing, and no real cancellation."""
 
-    async def outwait(self, future: asyncio.Future[Any], fiber: Fiber, on_cancel: Callable[[], object]) -> None:
+    async def wait_through(self, future: asyncio.Future[Any], on_cancel: Callable[[BaseException], object]) -> None:
         """Wait until `future` is done, however often this task is cancelled."""
         shield = None
         try:
@@ -39,8 +42,7 @@ class Tasks(Host):
                     await done
                 except asyncio.CancelledError as cancellation:
                     await self.confirm_cancel()
-                    fiber.interrupt(cancellation)
-                    on_cancel()
+                    on_cancel(cancellation)
                     # anyio cancels again on every turn of the loop, until the task is inside one of its own shields.
                     if shield is None and not self.durable and (anyio := sys.modules.get("anyio")):
                         shield = anyio.CancelScope(shield=True).__enter__()
@@ -48,13 +50,35 @@ class Tasks(Host):
             if shield is not None:
                 shield.__exit__(None, None, None)
 
-    async def protect(self, work: Coroutine[Any, Any, T], fiber: Fiber) -> T:
+    async def wait_patiently(self, task: asyncio.Future[Any], attempt: Attempt, patience: float) -> None:
+        """Wait for a step's task. A cancellation is passed on to it once `patience` has run out."""
+        timers: list[asyncio.TimerHandle] = []
+
+        def cancelled(cancellation: BaseException) -> None:
+            attempt.interrupt(cancellation)
+            if not patience and not task.done():
+                task.cancel()
+            elif 0 < patience < inf and not timers:
+                timers.append(task.get_loop().call_later(patience, task.cancel))
+
+        try:
+            await self.wait_through(task, cancelled)
+        finally:
+            for timer in timers:
+                timer.cancel()
+
+    async def protect(self, work: Coroutine[Any, Any, T], run: Run) -> T:
+        def cancelled(cancellation: BaseException) -> None:
+            interrupt(run, cancellation)
+            if run.abort:
+                task.cancel()
+
         task = asyncio.ensure_future(work)
-        await self.outwait(task, fiber, lambda: fiber.run.abort and task.cancel())
+        await self.wait_through(task, cancelled)
         return task.result()
 
-    async def branches(self, group: Group, fiber: Fiber) -> None:
-        loop = asyncio.get_running_loop()
+    async def branches(self, group: Group[Runner]) -> None:
+        loop, run = asyncio.get_running_loop(), group.run
         tasks: dict[asyncio.Task[None], None] = {}  # Ordered, because an engine replays the order of cancellations.
         told = False
 
@@ -62,19 +86,20 @@ class Tasks(Host):
             if task is not None:
                 del tasks[task]
                 if task.cancelled():  # Before its first line, so the branch could not say so itself.
-                    fiber.cancel = fiber.cancel or asyncio.CancelledError()
+                    interrupt(run, asyncio.CancelledError())
             _wake(changed)
 
-        def cancel() -> None:
+        def cancelled(cancellation: BaseException) -> None:
             nonlocal told
-            if not told or fiber.run.abort:
+            interrupt(run, cancellation)
+            if not told or run.abort:
                 told = True
                 for task in tasks:
                     task.cancel()
 
         while True:
             changed = loop.create_future()
-            room = self.room(group, len(tasks))
+            room = max(self.room(), 0 if tasks else 1)
             while room > 0 and (branch := group.take(self)):
                 room -= 1
                 task = loop.create_task(branch)
@@ -86,7 +111,7 @@ class Tasks(Host):
                 return
             if group.can_start():
                 self.when_room(wake)
-            await self.outwait(changed, fiber, cancel)
+            await self.wait_through(changed, cancelled)
 
 
 def _wake(waiter: asyncio.Future[None], _: object = None) -> None:

@@ -1,79 +1,107 @@
 """The runner behind `run_async`: `async def` steps on the loop, and `def` steps on threads."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from contextvars import copy_context
+from functools import cached_property, partial
+from typing import TypeVar
 
-from saga_result._core.calls import PENDING, RAISED, TIMED_OUT, UNSENT, Call
-from saga_result._core.fiber import Fiber
+from saga_result._core.attempt import Attempt, Call
 from saga_result._core.group import Group
-from saga_result._local.host import backoff, start_timed
+from saga_result._core.runner import Runner
+from saga_result._local.awaiting import finish_timed, reply_of, running_loop
+from saga_result._local.machine import jittered, start_timed
 from saga_result._local.tasks import Tasks
-from saga_result._local.threads import FOR_A_GROUP, FOR_A_LOOP, Threads
-from saga_result._model.step import Mode, Reply
+from saga_result._local.threads import FOR_A_RUN, Job, Pool, Share
+from saga_result._model.step import AWAITABLE, UNSENT, Mode, Reply
+
+T = TypeVar("T")
+
+FOR_A_LOOP = 256  # The threads that the runs on one event loop share. Undos and clean-up may start more.
+
+_pools: dict[asyncio.AbstractEventLoop, Pool] = {}
+_users: Counter[asyncio.AbstractEventLoop] = Counter()
 
 
 class Threaded(Tasks):
-    direct = Mode.ASYNC
-    threads: Threads | None = None
-    _in_group = False
+    """Close it when the run ends, so that the threads end with their last user."""
 
-    async def attempt(self, call: Call) -> Reply:
+    direct = Mode.ASYNC
+    most_threads = FOR_A_RUN
+    loop: asyncio.AbstractEventLoop | None = None  # Set while it uses that loop's pool.
+
+    async def attempt(self, call: Attempt) -> Reply:
         if call.step.is_async:
             reply = call.start()
         else:
-            self.threads = self.threads or Threads(FOR_A_LOOP)
-            future = self.threads.submit(partial(_start_unless_cancelled, call))
-            await self.outwait(future, call.fiber, lambda: None)
+            job, future = self.on_thread(partial(start_timed, call), urgent=(urgent := call.urgent))
+
+            def cancelled(cancellation: BaseException) -> None:
+                call.interrupt(cancellation)
+                if not urgent and job.withdraw():
+                    future.set_result(Reply(UNSENT, cancellation))
+
+            await self.wait_through(future, cancelled)
             reply = future.result()
-        return await self.finish(call, reply) if reply.verdict is PENDING else reply
+        return await self.finish(call, reply) if reply.verdict is AWAITABLE else reply
 
-    async def finish(self, call: Call, reply: Reply) -> Reply:
-        if call.timeout is None:
-            return await call.finish(reply)
+    async def finish(self, call: Attempt, reply: Reply) -> Reply:
+        if not call.patience or running_loop() is None:  # With no loop, there is no task to cancel.
+            return await finish_timed(call, reply)
+        task = asyncio.ensure_future(finish_timed(call, reply))
         try:
-            async with asyncio.timeout(call.timeout):
-                reply = await call.finish(reply)
-                if reply.verdict is RAISED and isinstance(reply.payload, asyncio.CancelledError):
-                    raise reply.payload  # Only the timeout knows whether this cancellation was its own.
-        except TimeoutError as expiry:
-            error = TimeoutError(f"the step {call.step.name!r} did not finish within {call.timeout:g} s")
-            error.__cause__ = expiry.__cause__
-            return Reply(TIMED_OUT, error)
-        except asyncio.CancelledError as cancellation:
-            return Reply(RAISED, cancellation)
-        return reply
-
-    async def pause(self, call: Call, failures: int) -> None:
-        await asyncio.sleep(backoff(call, failures))
-
-    async def branches(self, group: Group, fiber: Fiber) -> None:
-        size = max(FOR_A_GROUP, group.limit or 0)
-        if self._in_group and self.threads and size <= self.threads.size:
-            return await super().branches(group, fiber)
-        inner = Threaded()
-        inner.threads, inner._in_group = Threads(size), True
-        inner.classify = self.classify  # type: ignore[method-assign]
-        try:
-            return await inner.branches(group, fiber)
+            await self.wait_patiently(task, call, call.patience)
         finally:
-            inner.close()
+            task.cancel()  # It is still running only if this coroutine is being closed.
+        return reply_of(task, reply)
 
-    def room(self, group: Group, running: int) -> int:
+    async def pause(self, call: Call, seconds: float) -> None:
+        await asyncio.sleep(jittered(seconds))
+
+    async def branches(self, group: Group[Runner]) -> None:
+        narrow = self._share.widen(group.limit)
+        try:
+            await super().branches(group)
+        finally:
+            narrow()
+
+    def room(self) -> int:
         # A branch that would only queue for a thread has not started, so a failure can still keep it from starting.
-        free = self.threads.size - self.threads.busy if self.threads else 0
-        return max(free, 0 if running else 1)
+        return self._share.room()
 
     def when_room(self, wake: Callable[[], None]) -> None:
-        if self.threads is not None:
-            self.threads.waiting[wake] = None
+        self._share.waiting[wake] = None
+
+    def on_thread(self, function: Callable[[], T], *, urgent: bool) -> tuple[Job, asyncio.Future[T]]:
+        """`function` must not raise."""
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        job = Job(partial(copy_context().run, function), future.set_result, urgent)
+        self._share.submit(job)
+        return job, future
+
+    @cached_property
+    def _share(self) -> Share:
+        return Share(self._pool, self.most_threads)
+
+    def _pool(self) -> Pool:
+        if self.loop is None:
+            self.loop = loop = asyncio.get_running_loop()
+            _users[loop] += 1
+            if loop not in _pools:
+                _pools[loop] = Pool(partial(_post, loop), FOR_A_LOOP)
+        return _pools[self.loop]
 
     def close(self) -> None:
-        if self.threads is not None:
-            self.threads.release()
-            self.threads = None
+        loop, self.loop = self.loop, None
+        if loop is not None:
+            _users[loop] -= 1
+            if not _users[loop]:
+                del _users[loop]
+                _pools.pop(loop).close()
 
 
-def _start_unless_cancelled(call: Call) -> Reply:
-    """A step may have had to queue for its thread."""
-    return start_timed(call) if call.fiber.cancel is None else Reply(UNSENT, call.fiber.cancel)
+def _post(loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:
+    with suppress(RuntimeError):  # The loop has been closed under a step that was still running.
+        loop.call_soon_threadsafe(callback)

@@ -1,54 +1,64 @@
-"""Worker threads for `def` steps. They only ever run a step, never wait for a branch, so they cannot deadlock."""
+"""Worker threads for `def` steps. They only ever run a step, never wait for a branch, so they cannot deadlock.
 
-import asyncio
-from collections import deque
+All the counting happens on the thread that owns the pool. A worker reports back through the owner's `post`.
+"""
+
+import queue
+import threading
+from collections import OrderedDict
 from collections.abc import Callable
-from contextvars import copy_context
+from dataclasses import dataclass
 from functools import partial
-from queue import SimpleQueue
-from threading import Thread
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
+FOR_A_RUN = 32  # Unless a group's `limit` says more.
 
-FOR_A_GROUP = 32
-FOR_A_LOOP = 256  # Shared by all the runs on one event loop.
-
-_shared: dict[asyncio.AbstractEventLoop, "Pool"] = {}
+Post = Callable[[Callable[[], None]], object]
 
 
-Job = tuple[Callable[[], Any], asyncio.Future[Any]]
+@dataclass(slots=True, eq=False)
+class Job:
+    function: Callable[[], Any]  # It must not raise.
+    then: Callable[[Any], object]  # Given its result, on the owner's thread.
+    urgent: bool = False  # It does not wait for the jobs of other runs.
+    dequeue: Callable[["Job"], None] | None = None  # Set while it waits in a queue.
+
+    def withdraw(self) -> bool:
+        """Keep it from running, if it is still in a queue. Its place is free at once, because an undo may need it."""
+        dequeue, self.dequeue = self.dequeue, None
+        if dequeue is not None:
+            dequeue(self)
+        return dequeue is not None
 
 
 class Pool:
-    """Starts threads as they are needed, and ends them when its last user lets go.
+    """Starts threads as they are needed, up to `size` but for urgent jobs.
 
-    `ThreadPoolExecutor` starts a thread whenever a worker is slow to report that it is idle, so it cannot keep a share
-    to its size. And when it cannot start one, it raises but still runs the step later, perhaps after the undos.
+    `ThreadPoolExecutor` starts a thread whenever a worker is slow to report that it is idle, so it cannot keep a run
+    to its share. And when it cannot start one, it raises but still runs the step later, perhaps after the undos.
     """
 
-    def __init__(self, size: int) -> None:
-        self.loop = asyncio.get_running_loop()
-        self._size = size
+    def __init__(self, post: Post, size: float) -> None:
+        self.size = size
+        self._post = post
         self._busy = 0
-        self._users = 1
-        self._threads: list[Thread] = []
-        self._jobs: SimpleQueue[tuple[Job, Callable[[], None]] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._queued: OrderedDict[Job, Callable[[], None]] = OrderedDict()
+        self._handed: queue.SimpleQueue[tuple[Job, Callable[[], None]] | None] = queue.SimpleQueue()
 
-    @staticmethod
-    def of_at_least(size: int) -> "Pool":
-        if size > FOR_A_LOOP:
-            return Pool(size)
-        loop = asyncio.get_running_loop()
-        if loop in _shared:
-            _shared[loop]._users += 1
+    def submit(self, job: Job, freed: Callable[[], None]) -> None:
+        """`freed` is called when the job has ended, or is withdrawn."""
+        if job.urgent or self._busy < self.size:
+            self._start(job, freed)
         else:
-            _shared[loop] = Pool(FOR_A_LOOP)
-        return _shared[loop]
+            self._queued[job], job.dequeue = freed, self._dequeue
 
-    def start(self, job: Job, then: Callable[[], None]) -> None:
-        if len(self._threads) <= self._busy and len(self._threads) < self._size:
-            thread = Thread(target=self._serve, name="saga-step", daemon=True)
+    def _dequeue(self, job: Job) -> None:
+        self._queued.pop(job)()
+
+    def _start(self, job: Job, freed: Callable[[], None]) -> None:
+        if len(self._threads) <= self._busy:
+            thread = threading.Thread(target=self._serve, name="saga-step", daemon=True)
             try:
                 thread.start()
                 self._threads.append(thread)
@@ -56,62 +66,73 @@ class Pool:
                 if not self._threads:
                     raise
         self._busy += 1
-        self._jobs.put((job, then))
+        job.dequeue = None
+        self._handed.put((job, freed))
 
     def _serve(self) -> None:
-        for (function, future), then in iter(self._jobs.get, None):
-            try:
-                settle = partial(future.set_result, function())
-            except BaseException as error:
-                settle = partial(future.set_exception, error)
-            if not self.loop.is_closed():
-                self.loop.call_soon_threadsafe(self._finished, settle, then)
+        while self._serve_one():  # In a call of its own, so that an idle thread holds no argument and no result.
+            pass
 
-    def _finished(self, settle: Callable[[], None], then: Callable[[], None]) -> None:
+    def _serve_one(self) -> bool:
+        if (handed := self._handed.get()) is None:
+            return False
+        self._post(partial(self._finish, *handed, handed[0].function()))
+        return True
+
+    def _finish(self, job: Job, freed: Callable[[], None], result: object) -> None:
         self._busy -= 1
-        settle()
-        then()
+        while self._queued and self._busy < self.size:
+            self._start(*self._queued.popitem(last=False))
+        job.then(result)
+        freed()
 
-    def release(self) -> None:
-        self._users -= 1
-        if self._users:
-            return
-        if _shared.get(self.loop) is self:
-            del _shared[self.loop]
+    def close(self) -> None:
         for _ in self._threads:
-            self._jobs.put(None)
-        if not self._busy:  # Busy only if the run was closed from outside.
+            self._handed.put(None)
+        if not self._busy:  # Busy only if the run was aborted.
             for thread in self._threads:
                 thread.join()
 
 
-class Threads:
-    """A share of a pool: at most `size` of its threads at a time."""
+class Share:
+    """One run's use of a pool."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self.busy = 0  # Running or queued.
-        self.waiting: dict[Callable[[], None], None] = {}  # Each is called once, when a thread is next free.
-        self._queue: deque[Job] = deque()
-        self._pool: Pool | None = None
+    def __init__(self, pool: Callable[[], Pool], size: int = FOR_A_RUN) -> None:
+        self.waiting: dict[Callable[[], None], None] = {}  # Each is called once, when there is next room.
+        self._pool = pool
+        self._sizes = [size]
+        self._busy = 0  # Running or queued.
+        self._queued: OrderedDict[Job, None] = OrderedDict()
 
-    def submit(self, function: Callable[[], T]) -> asyncio.Future[T]:
-        pool = self._pool = self._pool or Pool.of_at_least(self.size)
-        job = partial(copy_context().run, function), pool.loop.create_future()
-        if self.busy < self.size:
-            pool.start(job, self._finished)
+    def room(self) -> int:
+        return max(0, max(self._sizes) - self._busy)
+
+    def widen(self, limit: int | None) -> Callable[[], object]:
+        """Allow as many as a group's `limit`, until the function that this gives is called."""
+        if limit is None or limit <= max(self._sizes):
+            return bool
+        self._sizes.append(limit)
+        return partial(self._sizes.remove, limit)
+
+    def submit(self, job: Job) -> None:
+        if self.room():
+            self._start(job)
         else:
-            self._queue.append(job)
-        self.busy += 1
-        return job[1]
+            self._queued[job], job.dequeue = None, self._dequeue
+        self._busy += 1
 
-    def _finished(self) -> None:
-        self.busy -= 1
-        if self._queue and self._pool:
-            self._pool.start(self._queue.popleft(), self._finished)
-        while self.waiting and self.busy < self.size:
+    def _dequeue(self, job: Job) -> None:
+        del self._queued[job]
+        self._freed()
+
+    def _start(self, job: Job) -> None:
+        pool = self._pool()
+        job.urgent |= max(self._sizes) > max(pool.size, self._sizes[0])  # A `limit` has asked for more than it has.
+        pool.submit(job, self._freed)
+
+    def _freed(self) -> None:
+        self._busy -= 1
+        while self._queued and self._busy - len(self._queued) < max(self._sizes):
+            self._start(self._queued.popitem(last=False)[0])
+        while self.waiting and self.room():
             self.waiting.popitem()[0]()
-
-    def release(self) -> None:
-        if self._pool is not None:
-            self._pool.release()

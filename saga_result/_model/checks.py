@@ -14,6 +14,10 @@ def seconds(what: str, time: float | timedelta, *, zero: bool) -> float:
     return float(value)
 
 
+def time_limit(what: str, time: float | timedelta | None) -> float | None:
+    return None if time is None else seconds(what, time, zero=False)
+
+
 def count(what: str, number: int) -> int:
     if isinstance(number, bool) or not isinstance(number, int) or number < 1:
         raise ValueError(f"{what} must be a whole number of 1 or more, got {number!r}")

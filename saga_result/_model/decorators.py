@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Never, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
@@ -9,9 +10,12 @@ from typing import TYPE_CHECKING, Any, Never, ParamSpec, Protocol, TypedDict, Ty
 from returns.result import Result
 
 from saga_result._model import checks
+from saga_result._model.callables import captured, default_name, is_generator, layers
+from saga_result._model.dropped import moments
+from saga_result._model.misuse import described
 from saga_result._model.retry import Retry, checked_retry
-from saga_result._model.saga import AnySaga, Body, Invoke, Saga, Steps, described
-from saga_result._model.step import Step, default_name, layers
+from saga_result._model.saga import AnySaga, Body, Invoke, Saga, Steps
+from saga_result._model.step import Step
 
 if TYPE_CHECKING:
     from returns.io import IOResult
@@ -23,6 +27,9 @@ X = TypeVar("X", bound=Exception)
 Y = TypeVar("Y", bound=Exception)
 Z = TypeVar("Z", bound=Exception)
 X_co = TypeVar("X_co", covariant=True)
+
+
+BUILDERS = globals()  # The `__globals__` of what the decorators give, which unlike a mark no wrapper can copy.
 
 
 class StepDecorator(Protocol):
@@ -168,11 +175,16 @@ def saga(function: Callable[P, Steps[T, E]], /) -> Callable[P, Saga[T, E]]:
             f"@saga needs a generator function, and {name!r} is not one: write it with `def`, not `async def`, and "
             "run each step with `yield from`. A function that returns a saga needs no decorator"
         )
+    if any(map(_exits_before_the_body, layers(function))):
+        raise TypeError(
+            f"the body of {name!r} is under a context manager used as a decorator, such as @transaction.atomic. That "
+            "wrapper is not a generator, so it exits before the body starts: use `with` inside a step, or in the body"
+        )
     body = function if inspect.isgeneratorfunction(function) else partial(_start_wrapped, name, function)
 
     def build(*args: Any, **kwargs: Any) -> AnySaga:
         node = Body()
-        node._used = False
+        node._unused = next(moments)
         node.function = body
         node.args = args
         node.kwargs = kwargs
@@ -180,6 +192,12 @@ def saga(function: Callable[P, Steps[T, E]], /) -> Callable[P, Saga[T, E]]:
         return node
 
     return update_wrapper(build, function)
+
+
+def _exits_before_the_body(layer: object) -> bool:
+    if inspect.isgeneratorfunction(layer):
+        return False
+    return any(isinstance(each, AbstractContextManager) for each in captured(layer).values())
 
 
 def _start_wrapped(name: str, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Any:
@@ -200,7 +218,7 @@ def _decorator(
         _make_step,
         name=None if name is None else checks.name("a step's name", name),
         retry=checked_retry(retry),
-        timeout=None if timeout is None else checks.seconds("a step's timeout", timeout, zero=False),
+        timeout=checks.time_limit("a step's timeout", timeout),
         fails=fails,
     )
     return decorate if function is None else decorate(function)
@@ -217,12 +235,14 @@ def _make_step(
     if not callable(function):
         raise TypeError(f"a step is made from a function, got {described(function)}: pass options by keyword")
     definition = Step(function, name or default_name(function), retry, timeout, fails)
+    if is_generator(function):
+        raise TypeError(f"the step {definition.name!r} is a generator function, so calling it does nothing: use @saga")
     for layer in layers(function):
-        _check_layer(definition, layer)
+        _check_layer(definition.name, layer)
 
     def build(*args: Any, **kwargs: Any) -> AnySaga:
         node = Invoke()
-        node._used = False
+        node._unused = next(moments)
         node.step = definition
         node.args = args
         node.kwargs = kwargs
@@ -234,14 +254,11 @@ def _make_step(
     return build
 
 
-def _check_layer(definition: Step, layer: object) -> None:
-    name = definition.name
+def _check_layer(name: str, layer: object) -> None:
     if not inspect.isfunction(layer):
         return
-    if layer.__globals__ is globals():
+    if layer.__globals__ is BUILDERS:
         raise TypeError(f"{name!r} already returns a saga: decorate the plain function once, with all its options")
-    if layer is definition.function and (inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer)):
-        raise TypeError(f"the step {name!r} is a generator function, so calling it does nothing: use @saga")
     if _catches_everything(layer):
         raise TypeError(
             f"the step {name!r} wraps a bare @safe, @impure_safe or @future_safe, which would pass off timeouts and "
@@ -252,7 +269,8 @@ def _check_layer(definition: Step, layer: object) -> None:
 def _catches_everything(function: Any) -> bool:
     if not function.__globals__.get("__name__", "").startswith("returns."):
         return False
-    captured = inspect.getclosurevars(function).nonlocals
-    if "factory" in captured:  # @future_safe keeps its classes one closure deeper.
-        return _catches_everything(captured["factory"])
-    return not {Exception, BaseException}.isdisjoint(captured.get("inner_exceptions", ()))
+    variables = captured(function)
+    if "factory" in variables:  # @future_safe keeps its classes one closure deeper.
+        return _catches_everything(variables["factory"])
+    classes = variables.get("inner_exceptions")
+    return isinstance(classes, tuple) and not {Exception, BaseException}.isdisjoint(classes)

@@ -1,10 +1,7 @@
-"""What observers are told."""
+"""What observers are told of each step."""
 
-from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
-
-from saga_result._stack import UndoStack
 
 
 class State(Enum):
@@ -22,7 +19,7 @@ class State(Enum):
     UNDO_FAILED = "undo failed"
 
 
-class Lane(NamedTuple):
+class LaneInfo(NamedTuple):
     """A sequence of steps within a run: the run itself, one branch, or one undo."""
 
     key: str
@@ -47,41 +44,4 @@ class Event(NamedTuple):
     error: object
     action_key: str | None
     time: float
-    lane: Lane
-
-
-Observer = Callable[[Event], object]
-
-
-class Start(NamedTuple):
-    run_id: str
-    name: str
-    label: str | None
-    time: float
-    replaying: Callable[[], bool]
-
-
-class End(NamedTuple):
-    outcome: str  # One of "committed", "rolled back", "rollback failed", "stopped" and "suspended".
-    error: object
-    raised: bool  # Whether the caller gets `error` as an exception.
-    pending: UndoStack
-    in_doubt: tuple[str, ...]
-    time: float
-
-
-class Watcher:
-    """An observer that also hears a run start and end, and hears what an engine replays."""
-
-    def _start(self, start: Start) -> "Watcher":
-        """Give the watcher for this run, or refuse the run by raising."""
-        return self
-
-    def _begin(self, start: Start) -> None:
-        """The run has begun. This and `_end` are called in the same context."""
-
-    def __call__(self, event: Event) -> None:
-        pass
-
-    def _end(self, end: End) -> None:
-        pass
+    lane: LaneInfo

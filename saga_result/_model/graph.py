@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, Protocol, TypeVar, overload
 
 from saga_result._model import checks
-from saga_result._model.parallel import fork
-from saga_result._model.saga import Branch, Saga, claim, described
+from saga_result._model.misuse import claim, described
+from saga_result._model.parallel import group_of
+from saga_result._model.saga import Branch, Saga
 from saga_result._model.text import mermaid_label
 
 T = TypeVar("T")
@@ -150,7 +151,7 @@ class Graph(Generic[E]):
 
     def build(self, result: Node[T], *, limit: int | None = None) -> Saga[T, E]:
         """A saga that runs all the nodes added so far, at most `limit` at a time, and gives the value of `result`."""
-        return fork("graph", tuple(self._branches), limit, self._index(result))
+        return group_of("graph", tuple(self._branches), limit, self._index(result))
 
     def to_mermaid(self) -> str:
         """Draw the graph as a Mermaid flowchart. An edge that carries no value is dotted."""

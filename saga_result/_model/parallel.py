@@ -3,7 +3,8 @@
 from typing import TypeVar, overload
 
 from saga_result._model import checks
-from saga_result._model.saga import AnySaga, Branch, Fork, Plan, Saga, claim, leaf, name_of
+from saga_result._model.misuse import claim
+from saga_result._model.saga import AnySaga, Branch, Branches, Saga, name_of, named
 
 T1 = TypeVar("T1")
 T2 = TypeVar("T2")
@@ -68,9 +69,12 @@ def parallel(*sagas: AnySaga, limit: int | None = None) -> AnySaga:
     """
     for saga in sagas:
         claim(saga, "each branch of parallel must be a saga (spread a list with *)")
-    return fork("parallel", tuple(Branch(name_of(saga), saga) for saga in sagas), limit, None)
+    return group_of("parallel", tuple(Branch(name_of(saga), saga) for saga in sagas), limit, None)
 
 
-def fork(name: str, branches: tuple[Branch, ...], limit: int | None, gives: int | None) -> AnySaga:
-    plan = Plan(branches, None if limit is None else checks.count("limit", limit), gives)
-    return leaf(Fork(), name, plan)
+def group_of(name: str, branches: tuple[Branch, ...], limit: int | None, gives: int | None) -> AnySaga:
+    if limit is not None:
+        checks.count("limit", limit)
+    node = named(Branches(), name)
+    node.branches, node.limit, node.gives = branches, limit, gives
+    return node

@@ -1,20 +1,19 @@
-"""`Saga`, and the nodes that a saga is made of. Nothing here runs anything."""
+"""`Saga`, and the nodes that a saga is made of."""
 
 from __future__ import annotations
 
-import warnings
+import sys
 from collections.abc import Callable, Generator
-from types import CoroutineType, GeneratorType
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Never, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Never, TypeVar
 
 from returns.result import Failure, Result, Success
 from typing_extensions import TypeAliasType
 
 from saga_result._model import checks
-from saga_result._model.text import printable, type_name
-
-if TYPE_CHECKING:
-    from saga_result._model.step import Step
+from saga_result._model.dropped import MustRun, Work, moments
+from saga_result._model.misuse import described
+from saga_result._model.step import Hook, Step
+from saga_result._model.text import printable
 
 T_co = TypeVar("T_co", covariant=True)
 E_co = TypeVar("E_co", covariant=True)
@@ -24,14 +23,18 @@ U = TypeVar("U")
 F = TypeVar("F")
 X = TypeVar("X", bound=Exception)
 
-_NAME_DEPTH = 32  # How far to look for a name, so that naming each level of a deep chain stays linear.
+_DEEPEST = 32  # How far to look for a name, so that naming each level of a deep chain stays linear.
 
 
-class DroppedSagaWarning(RuntimeWarning):
-    """A saga was built and never run."""
+class Question:
+    """Sent to a waiting body in place of a value, to learn which exception it is handling, and to raise one there."""
+
+    def __init__(self) -> None:
+        self.handling: BaseException | None = None
+        self.raises: list[BaseException] = []  # Emptied as it is raised, or its traceback would hold it in a cycle.
 
 
-class Saga(Generic[T_co, E_co]):
+class Saga(Work, Generic[T_co, E_co]):
     """A description of work that gives a `T` or fails with an `E`.
 
     Building a saga runs nothing. It never changes, so it can be run many times, at once too. It holds its arguments
@@ -42,8 +45,7 @@ class Saga(Generic[T_co, E_co]):
     <Success: 42>
     """
 
-    __slots__ = ("_used",)
-    _used: bool
+    __slots__ = ()
 
     def bind(self, function: Callable[[T_co], Saga[U, F]]) -> Saga[U, E_co | F]:
         """On success, go on with the saga `function(value)`. The error type widens."""
@@ -71,7 +73,7 @@ class Saga(Generic[T_co, E_co]):
         return _chain(Lash(), self, function)
 
     def catch(self, kinds: type[X] | tuple[type[X], ...], into: Callable[[X], F]) -> Saga[T_co, E_co | F]:
-        """Declare those exceptions, once retries are spent, the domain failure `into(exception)`.
+        """Convert matching exceptions, once retries are spent, to `Failure(into(exception))`, which unwinds.
 
         The step that raised stays in doubt: give it a precompensation if it may have taken effect.
 
@@ -79,14 +81,22 @@ class Saga(Generic[T_co, E_co]):
         >>> run(succeed("x").map(int).catch(ValueError, lambda _: "not a number"))
         <Failure: not a number>
         """
-        self._used = True
-        classes = checks.exception_classes("catch's kinds", kinds)
         node = Catch()
-        node.kinds = classes
+        try:
+            node.kinds = checks.exception_classes("catch's kinds", kinds)
+        except TypeError:
+            self._use()
+            raise
         return _chain(node, self, into)
 
     def __iter__(self) -> Generator[Saga[Any, E_co], Any, T_co]:
-        return (yield self)  # type: ignore[no-any-return]
+        value = yield self
+        while type(value) is Question:
+            if value.raises:
+                raise value.raises.pop()
+            value.handling = sys.exception()  # Only a frame that the body has called can see this.
+            value = yield self
+        return value  # type: ignore[no-any-return]
 
     # `self: Never` makes `await saga` a type error, and lets checkers flag a saga that is dropped.
     def __await__(self: Never) -> Generator[None, None, Never]:  # type: ignore[misc]
@@ -95,15 +105,10 @@ class Saga(Generic[T_co, E_co]):
         )
 
     def __repr__(self) -> str:
-        return f"<Saga {printable(name_of(self))}>"
+        return f"<Saga {printable(self._name())}>"
 
-    def __del__(self) -> None:
-        if not self._used:
-            warnings.warn(
-                f"the saga {name_of(self)!r} was built and never run: did you forget `yield from`, or `run`?",
-                DroppedSagaWarning,
-                stacklevel=2,
-            )
+    def _name(self) -> str:
+        return name_of(self)
 
 
 Steps = TypeAliasType("Steps", Generator[Saga[Any, E], Any, T], type_params=(T, E))
@@ -113,11 +118,7 @@ AnySaga = Saga[Any, Any]
 # The nodes have no `__init__`: filling the slots where a node is built saves a call for each one.
 
 
-class Term(Saga[Any, Any]):
-    __slots__ = ()
-
-
-class Invoke(Term):
+class Invoke(MustRun, Saga[Any, Any]):
     """One call of a step."""
 
     __slots__ = ("args", "kwargs", "step")
@@ -126,47 +127,31 @@ class Invoke(Term):
     kwargs: dict[str, Any]
 
 
-class Body(Term):
+class Named(MustRun, Saga[Any, Any]):
+    __slots__ = ("name",)
+    name: str
+
+
+class Body(Named):
     """One call of a `@saga` function."""
 
-    __slots__ = ("args", "function", "kwargs", "name")
+    __slots__ = ("args", "function", "kwargs")
     function: Callable[..., Generator[Any, Any, Any]]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    name: str
 
 
-class Leaf(Term):
-    """A node that runs no other saga in its own lane."""
-
-    __slots__ = ("name", "payload")
-    name: str
-    payload: Any
+class Succeed(Named):
+    __slots__ = ("value",)
+    value: object
 
 
-class Succeed(Leaf):
-    __slots__ = ()
+class Fail(Named):
+    __slots__ = ("error",)
+    error: object
 
 
-class Fail(Leaf):
-    __slots__ = ()
-
-
-class Inspect(Leaf):
-    """The payload is given the running fiber, and returns the saga to go on with."""
-
-    __slots__ = ()
-
-
-class Unwind(Leaf):
-    """The payload is an `UndoStack`."""
-
-    __slots__ = ()
-
-
-class Fork(Leaf):
-    """The payload is a `Plan`."""
-
+class RollbackCause(Named):
     __slots__ = ()
 
 
@@ -177,85 +162,119 @@ class Branch(NamedTuple):
     needs: tuple[int, ...] = ()  # All that must succeed first, the inputs among them.
 
 
-class Plan(NamedTuple):
+class Branches(Named):
+    """A `parallel` or a built `Graph`."""
+
+    __slots__ = ("branches", "gives", "limit")
     branches: tuple[Branch, ...]
     limit: int | None
     gives: int | None  # The branch whose value is the result; None for a tuple of all.
 
 
-class Chain(Term):
+class Around(Saga[Any, Any]):
     """A node that runs `source`, and then does something with its outcome."""
 
-    __slots__ = ("source", "then")
+    __slots__ = ("source",)
     source: AnySaga
-    then: Any
+
+    def _first(self) -> MustRun:
+        saga = self.source
+        while isinstance(saga, Around):
+            saga = saga.source
+        return saga._first()
+
+
+class Precompensate(Around):
+    __slots__ = ("fenced", "undo")
+    undo: AnySaga
+    fenced: bool
+
+
+class Commit(Around):
+    __slots__ = ()
+
+
+class Intercept(Around):
+    """Lets a hook answer the steps of `source`, and of the undos that it pushes."""
+
+    __slots__ = ("make_hook",)
+    make_hook: Callable[[], Hook]  # Called once for each run.
+
+
+class Chain(Around):
+    """A node that hands the outcome of `source` to a function of the user's."""
+
+    __slots__ = ("then",)
+    method: ClassVar[str]
+    then: Callable[[Any], Any]
 
 
 class Bind(Chain):
     __slots__ = ()
+    method = "bind"
 
 
 class BindResult(Chain):
     __slots__ = ()
+    method = "bind_result"
 
 
 class Map(Chain):
     __slots__ = ()
+    method = "map"
 
 
 class Alt(Chain):
     __slots__ = ()
+    method = "alt"
 
 
 class Lash(Chain):
     __slots__ = ()
+    method = "lash"
 
 
 class Catch(Chain):
     __slots__ = ("kinds",)
+    method = "catch"
     kinds: tuple[type[Exception], ...]
 
 
 class Compensate(Chain):
     __slots__ = ()
+    method = "with_compensation"
 
 
-class Precompensate(Chain):
-    __slots__ = ()
+N = TypeVar("N", bound=Named)
 
 
-class Commit(Chain):
-    __slots__ = ()
+def named(node: N, name: str) -> N:
+    node._unused = next(moments)
+    node.name = name
+    return node
 
 
-SAGAS = frozenset({Invoke, Body, *Leaf.__subclasses__(), *Chain.__subclasses__()})  # Quicker than `isinstance`.
-
-
-def _chain(node: Chain, source: AnySaga, then: object) -> AnySaga:
-    node._used = source._used = True
+def _chain(node: Chain, source: AnySaga, then: Callable[[Any], object]) -> AnySaga:
     if not callable(then):
-        raise TypeError(f"{method_of(node)} needs a function, got {described(then)}: write `lambda value: ...`")
-    node._used = False
+        source._use()
+        raise TypeError(f"{node.method} needs a function, got {described(then)}: write `lambda value: ...`")
     node.source = source
     node.then = then
     return node
 
 
-def leaf(node: Leaf, name: str, payload: object) -> AnySaga:
-    node._used = False
-    node.name = name
-    node.payload = payload
-    return node
-
-
 def succeed(value: T) -> Saga[T, Never]:
     """A saga with no effect that gives `value`."""
-    return leaf(Succeed(), "succeed", value)
+    node = named(Succeed(), "succeed")
+    node.value = value
+    return node
 
 
 def fail(error: E) -> Saga[Never, E]:
     """A saga with no effect that ends in the domain failure `error`."""
-    return leaf(Fail(), "fail", error)
+    node = named(Fail(), "fail")
+    node.error = error
+    return node
 
 
 def from_result(result: Result[T, E]) -> Saga[T, E]:
@@ -272,50 +291,17 @@ def from_result(result: Result[T, E]) -> Saga[T, E]:
     raise TypeError(f"from_result needs a Success or a Failure from returns.result, got {described(result)}")
 
 
-def method_of(node: Chain) -> str:
-    return "bind_result" if type(node) is BindResult else type(node).__name__.lower()
+def first_of(saga: AnySaga) -> AnySaga:
+    """The step or body that a saga starts with, if that is not too far down."""
+    for _ in range(_DEEPEST):
+        if not isinstance(saga, Around):
+            break
+        saga = saga.source
+    return saga
 
 
 def name_of(saga: AnySaga) -> str:
-    """The name of the step or body that a saga starts with."""
-    for _ in range(_NAME_DEPTH):
-        if not isinstance(saga, Chain):
-            break
-        saga = saga.source
-    if isinstance(saga, Invoke):
-        return saga.step.name
-    return saga.name if isinstance(saga, Body | Leaf) else "saga"
-
-
-def described(thing: object) -> str:
-    """Say what arrived, for a misuse message. That message replaces the warning that it was never run."""
-    if isinstance(thing, Saga):
-        thing._used = True
-        return f"the saga {name_of(thing)!r}"
-    if isinstance(thing, CoroutineType):
-        thing.close()
-    if thing is None or isinstance(thing, bool):
-        return repr(thing)
-    if callable(thing) and hasattr(thing, "__name__"):
-        return f"the function {thing.__name__!r}"
-    return f"a value of type {type_name(thing)}"
-
-
-def not_a_saga(problem: str, thing: object) -> TypeError:
-    """The error for `thing` standing where a saga must, with the likeliest fix."""
-    if isinstance(thing, Result):
-        fix = "put @step on the function that gave it, or use fail(...) or from_result(...) where there is no effect"
-    elif isinstance(thing, GeneratorType):
-        fix = "put @saga on the generator function"
-    elif callable(thing):
-        fix = "call it to get its saga, as in `fulfil(order)`"
-    else:
-        fix = "put @step or @plain_step on the function that gave it, or wrap a value in succeed(...)"
-    return TypeError(f"{problem}, got {described(thing)}: {fix}")
-
-
-def claim(saga: object, problem: str) -> None:
-    """Take a saga over from the user, so that it is not reported as dropped."""
-    if not isinstance(saga, Saga):
-        raise not_a_saga(problem, saga)
-    saga._used = True
+    first = first_of(saga)
+    if isinstance(first, Invoke):
+        return first.step.name
+    return first.name if isinstance(first, Named) else "saga"

@@ -27,7 +27,7 @@ from typing_extensions import is_protocol, is_typeddict
 from saga_result._errors import RollbackError, UndoFailure
 from saga_result._model.hints import members
 from saga_result._model.text import type_name
-from saga_result._stack import by_name_only, undo_names
+from saga_result._stack.pending import by_name_only, undo_names
 from saga_result._wire import records
 from saga_result._wire.classes import blank_exception, descendants, loaded, module_of, only_one
 from saga_result._wire.notes import fields_of

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from returns.result import Failure, Result
 
-from saga_result._core.calls import BROKEN, DONE, REFUSED
-from saga_result._model.hints import declared, returned_by
-from saga_result._model.step import Reply, Step, Verdict
+from saga_result._model.hints import returned_by
+from saga_result._model.step import BROKEN, DONE, REFUSED, Reply, Step, Verdict, declared
 from saga_result._wire.codec import OPEN, VERSION, Codec
-
-T = TypeVar("T")
 
 
 class Replies:
@@ -28,10 +25,14 @@ class Replies:
                 raise
             self._codecs = {DONE: OPEN, REFUSED: OPEN}
 
-    def pack(self, reply: Reply, check: Callable[[object], object] = bool) -> tuple[Reply, dict[str, Any]]:
+    def pack(
+        self, reply: Reply, check: Callable[[object], object] = bool, *, keep_value: bool = True
+    ) -> tuple[Reply, dict[str, Any]]:
         """Give the reply as it will be read, and its data. What is no `Exception` is the engine's: raise it."""
         if reply.verdict not in self._codecs and not isinstance(reply.payload, Exception):
             raise reply.payload
+        if reply.verdict is DONE and not keep_value:
+            reply = Reply(DONE, None)
         try:
             check(data := pack(reply, self._codecs.get(reply.verdict, OPEN)))
             return reply, data
@@ -42,7 +43,7 @@ class Replies:
     def unpack(self, data: dict[str, Any]) -> Reply:
         verdict = verdict_of(data)
         try:
-            return Reply(verdict, self._codecs.get(verdict, OPEN).decode(data["payload"]))
+            return Reply(verdict, self._codecs.get(verdict, OPEN).decode(data["payload"]), data.get("retry"))
         except TypeError as error:
             raise TypeError(f"the stored answer of the step {self._name!r} cannot be read: {error}") from None
 

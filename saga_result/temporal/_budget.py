@@ -3,8 +3,7 @@
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from saga_result._core.bodies import Failing
-from saga_result._core.calls import Call
+from saga_result._engine import Call, is_failing
 
 EVENTS = 51_200  # The server's defaults. Past either, it terminates the workflow and nothing is undone.
 BYTES = 50 * 2**20
@@ -28,7 +27,7 @@ class Budget:
 
     def admit(self, call: Call, in_flight: int) -> None:
         """Count one more forward step, or raise."""
-        name, undos, info = call.step.name, call.fiber.run.owed, workflow.info()
+        name, undos, info = call.step.name, call.lane.run.pending_undos, workflow.info()
         length = info.get_current_history_length()
         if length != self._length:
             self._length, self._unrecorded = length, 0
@@ -39,7 +38,7 @@ class Budget:
         size = info.get_current_history_size() * (2 if undos else 1) + _SPARE_BYTES
         if events <= self._events and size <= BYTES:
             return
-        if self._clean_up and any(type(frame) is Failing for frame in call.fiber.frames):
+        if self._clean_up and is_failing(call.lane):
             self._clean_up -= 1
             return
         limit = f"{self._events} events" if events > self._events else f"{BYTES // 2**20} MiB"

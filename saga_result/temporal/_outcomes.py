@@ -9,12 +9,8 @@ from temporalio.client import WorkflowFailureError, WorkflowHandle
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory, ChildWorkflowError
 from typing_extensions import TypeForm
 
-from saga_result._core.calls import RAISED, REFUSED
-from saga_result._errors import RollbackError
-from saga_result._model.saga import Saga
-from saga_result._model.step import Reply
-from saga_result._wire.codec import OPEN
-from saga_result._wire.replies import failure_of, is_packed, pack, verdict_of
+from saga_result import RollbackError, Saga
+from saga_result._engine import OPEN, RAISED, REFUSED, Reply, failure_of, is_packed, pack, verdict_of
 from saga_result.temporal._window import checked_size
 
 T = TypeVar("T")

@@ -2,19 +2,15 @@
 
 import dataclasses
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from saga_result._local.threaded import Threaded
-from saga_result._model.saga import described
-from saga_result._model.step import step_of
+from saga_result._engine import described, requests_of, step_of
 from saga_result.temporal._activity import as_activity
-from saga_result.temporal._requests import requests_of
 from saga_result.temporal._stub import activity_type
 
 
@@ -28,7 +24,6 @@ class SagaPlugin(SimplePlugin):
     """
 
     def __init__(self, *, steps: Iterable[object] = (), instances: Mapping[str, object] | None = None) -> None:
-        local = Threaded()
         by_name: dict[str, Callable[..., Any]] = {}
         owners = [*((None, each) for each in steps), *(instances or {}).items()]
         for owner, build in ((owner, found) for owner, given in owners for found in _steps_in(given)):
@@ -43,24 +38,10 @@ class SagaPlugin(SimplePlugin):
                 )
             if requests_of(step).is_method and not inspect.ismethod(build):
                 raise TypeError(f"the step {step.name!r} is a method: give it on an instance, as in `shop.charge`")
-        running = 0
-
-        @asynccontextmanager
-        async def threads() -> AsyncIterator[None]:
-            nonlocal running
-            running += 1
-            try:
-                yield
-            finally:
-                running -= 1
-                if not running:
-                    local.close()
-
         super().__init__(
             "saga_result.SagaPlugin",
-            activities=[as_activity(name, build, local) for name, build in by_name.items()],
+            activities=[as_activity(name, build) for name, build in by_name.items()],
             workflow_runner=_sandbox,
-            run_context=threads,
         )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from saga_result._model import checks
+from saga_result._engine import checks
 
 
 @dataclass(frozen=True, kw_only=True)

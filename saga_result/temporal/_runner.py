@@ -3,26 +3,37 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from types import MappingProxyType
 from typing import Any, TypeVar, Unpack
 
 from returns.result import Result
 from temporalio import exceptions, workflow
 
-from saga_result._core.calls import ABORTED, DONE, RAISED, TIMED_OUT, UNSENT, Call
-from saga_result._core.execute import deliver, execute
-from saga_result._core.faults import REFUSAL, Fault
-from saga_result._core.fiber import Fiber
-from saga_result._core.group import Group
-from saga_result._core.options import Options
-from saga_result._errors import RollbackError
-from saga_result._local.host import backoff
-from saga_result._local.tasks import Tasks
-from saga_result._local.threaded import Threaded
-from saga_result._model import checks
-from saga_result._model.saga import Saga, claim
-from saga_result._model.step import Reply, step_of
-from saga_result._wire.replies import replies_of
+from saga_result import Options, RollbackError, Saga
+from saga_result._engine import (
+    ABORTED,
+    DONE,
+    RAISED,
+    TIMED_OUT,
+    UNSENT,
+    Call,
+    Durable,
+    Failed,
+    Reply,
+    Run,
+    Tasks,
+    checks,
+    claim,
+    deliver,
+    execute,
+    finish_timed,
+    has_arrived,
+    interrupt,
+    jittered,
+    replies_of,
+    step_of,
+)
 from saga_result.temporal._budget import EVENTS, Budget, HistoryLimitError
 from saga_result.temporal._outcomes import RollbackFailure, packed_in
 from saga_result.temporal._routes import Route
@@ -59,7 +70,7 @@ async def run_async(
     by_name = {step_of(step).name: each for step, each in routes.items()}
     runner = _Activities(route, by_name, Budget(checks.count("history_limit", history_limit)))
     outcome = await execute(saga, runner, options)
-    if type(outcome) is not Fault or outcome.kind is REFUSAL:
+    if not isinstance(outcome, Failed) or not outcome.is_raised:
         return deliver(outcome)
     error = outcome.error
     if type(error) is RollbackError and runner.original(error) is None:
@@ -67,9 +78,7 @@ async def run_async(
     raise runner.original(error) or error
 
 
-class _Activities(Tasks):
-    durable = True
-
+class _Activities(Durable, Tasks):
     def __init__(self, route: Route, routes: dict[str, Route], budget: Budget) -> None:
         self._id = workflow.uuid4().hex
         self._route, self._routes, self._budget = route, routes, budget
@@ -85,28 +94,30 @@ class _Activities(Tasks):
     def now(self) -> float:
         return workflow.time() if workflow.in_workflow() else 0.0
 
+    clock = now
+
     def replaying(self) -> bool:
         return not workflow.in_workflow() or workflow.unsafe.is_replaying()
 
     def suspends(self, exception: BaseException) -> bool:
         return True  # An eviction or a failed workflow task: either way, the workflow is replayed and goes on.
 
-    def room(self, group: Group, running: int) -> int:
-        return max(self._activities.most - len(self._activities), 0 if running else 1)
+    def room(self) -> int:
+        return self._activities.most - len(self._activities)
 
     def when_room(self, wake: Callable[[], None]) -> None:
         if len(self._activities) == self._activities.most and (oldest := self._activities.oldest()):
             oldest.add_done_callback(lambda _: wake())
 
-    async def flush(self, fiber: Fiber) -> None:
+    async def flush(self, run: Run) -> None:
         # If a cancellation has come meanwhile, the server rejects a task that would close the workflow, and with it
         # the record of its local activities. They could then not be undone.
-        if self._activities.held and fiber.run.policy.compensate_on_cancel:
-            await self._end_task(fiber)
+        if self._activities.held and run.policy.compensate_on_cancel:
+            await self._end_task(run)
 
-    async def _end_task(self, fiber: Fiber) -> None:
+    async def _end_task(self, run: Run) -> None:
         held = self._activities.held
-        await self.outwait(asyncio.ensure_future(workflow.sleep(0.001)), fiber, lambda: None)
+        await self.wait_through(asyncio.ensure_future(workflow.sleep(0.001)), partial(interrupt, run))
         self._activities.held = max(0, self._activities.held - held)
 
     async def confirm_cancel(self) -> None:
@@ -115,25 +126,22 @@ class _Activities(Tasks):
         with suppress(asyncio.CancelledError):
             await workflow.wait_condition(lambda: True)
 
-    async def pause(self, call: Call, failures: int) -> None:
-        await self._wait(asyncio.ensure_future(workflow.sleep(backoff(call, failures))), call.fiber)
+    async def pause(self, call: Call, seconds: float) -> None:
+        await self.wait_patiently(asyncio.ensure_future(workflow.sleep(jittered(seconds))), call, 0)
 
     async def attempt(self, call: Call) -> Reply:
-        fiber, step = call.fiber, call.step
+        lane, step = call.lane, call.step
         in_workflow, route = step.engine is IN_WORKFLOW, self._routes.get(step.name, self._route)
         window = self._waits if in_workflow else self._activities
         try:
             options, size = ({}, 0) if in_workflow else activity_options(call, route)
-            while fiber.cancel is None and not window.fits(size := max(size, self._largest.get(step.name, 0))):
-                oldest = window.oldest()
-                await (self._end_task(fiber) if oldest is None else self.outwait(oldest, fiber, lambda: None))
-                await asyncio.sleep(0)  # Let that step's own lane take it out of the window.
-            if fiber.cancel is not None:
-                return Reply(UNSENT, fiber.cancel)
-            if not fiber.undoing:
+            size = max(size, self._largest.get(step.name, 0))
+            if not await self._make_room(call, window, size):
+                return Reply(UNSENT, lane.run.cancellation)
+            if not lane.undoing:
                 self._budget.admit(call, len(self._activities) + len(self._waits))
             start: Any = workflow.start_local_activity if route.local else workflow.start_activity
-            handle = asyncio.ensure_future(Threaded().attempt(call)) if in_workflow else start(**options)
+            handle = asyncio.ensure_future(_in_workflow(call)) if in_workflow else start(**options)
         except HistoryLimitError as error:
             return Reply(UNSENT, error)
         except Exception as error:
@@ -142,7 +150,8 @@ class _Activities(Tasks):
 
         window.add(handle, size)
         try:
-            await self._wait(handle, fiber)
+            # One of our activities is asked to stop at once, which ends its retries. It knows how patient to be.
+            await self.wait_patiently(handle, call, call.patience if step.engine else 0)
         finally:
             window.remove(handle)
         window.held += _MARKER if route.local and not in_workflow else 0
@@ -160,14 +169,21 @@ class _Activities(Tasks):
         window.held += size * route.local
         return _read(call, answer)
 
-    async def _wait(self, handle: asyncio.Future[Any], fiber: Fiber) -> None:
-        await self.outwait(handle, fiber, lambda: handle.done() or handle.cancel())
+    async def _make_room(self, call: Call, window: Window, size: int) -> bool:
+        """Wait until the step fits within Temporal's limits. Say whether it may still start."""
+        run, owed = call.lane.run, has_arrived(call.lane)
+        while not window.fits(size) and (owed or not has_arrived(call.lane)):
+            oldest = window.oldest()
+            await (self._end_task(run) if oldest is None else self.wait_through(oldest, call.interrupt))
+            await asyncio.sleep(0)  # Let that step's own lane take it out of the window.
+            size = max(size, self._largest.get(call.step.name, 0))
+        return owed or not has_arrived(call.lane)
 
     def _failed(self, call: Call, failure: BaseException) -> Reply:
         """Turn Temporal's failure into what the step would have given in process."""
         cut_short = getattr(failure, "retry_state", None) is exceptions.RetryState.CANCEL_REQUESTED
-        if call.fiber.cancel is not None and (cut_short or exceptions.is_cancelled_exception(failure)):
-            return Reply(RAISED, call.fiber.cancel)
+        if call.lane.run.cancellation is not None and (cut_short or exceptions.is_cancelled_exception(failure)):
+            return Reply(RAISED, call.lane.run.cancellation)
         engine = call.step.engine
         if engine is IN_WORKFLOW:
             return Reply(RAISED, failure)
@@ -186,6 +202,10 @@ class _Activities(Tasks):
         if reply.verdict is not ABORTED:
             self._originals[id(reply.payload)] = (reply.payload, failure)
         return reply
+
+
+async def _in_workflow(call: Call) -> Reply:
+    return await finish_timed(call, call.start())
 
 
 def _read(call: Call, data: dict[str, Any]) -> Reply:

@@ -2,19 +2,14 @@
 
 import re
 from datetime import timedelta
+from math import inf
 from typing import Any
 
 from temporalio.common import RetryPolicy
 from temporalio.workflow import ActivityCancellationType
 
-from saga_result._core.calls import Call
-from saga_result._engine.defaults import apply_defaults
-from saga_result._model import checks
-from saga_result._model.retry import Retry
-from saga_result._model.text import printable
-from saga_result._stack import action_name
-from saga_result._wire.replies import replies_of
-from saga_result.temporal._requests import requests_of
+from saga_result import Retry
+from saga_result._engine import Call, apply_defaults, checks, printable, request_for, requests_of, worker_retries
 from saga_result.temporal._routes import Route
 from saga_result.temporal._steps import Existing
 from saga_result.temporal._stub import Stub, activity_type
@@ -26,17 +21,17 @@ _ONCE = RetryPolicy(maximum_attempts=1)
 
 def activity_options(call: Call, route: Route) -> tuple[dict[str, Any], int]:
     """Give the options, and the size of the request as far as it is known."""
-    fiber, step, existing = call.fiber, call.step, call.step.engine
-    retry, timeout = apply_defaults(call)
-    waits = fiber.run.policy.compensate_on_cancel
+    lane, step, existing = call.lane, call.step, call.step.engine
+    _, timeout = apply_defaults(call)
+    waits = lane.run.policy.compensate_on_cancel
     cancellation = (
         ActivityCancellationType.WAIT_CANCELLATION_COMPLETED if waits else ActivityCancellationType.TRY_CANCEL
     )
     options: dict[str, Any] = {
-        "activity_id": call.info().key,
+        "activity_id": call.place.key,
         "start_to_close_timeout": timedelta(seconds=timeout),
         "cancellation_type": cancellation,
-        "summary": fiber.undoing and _summary(action_name(fiber.undoing.entry)),
+        "summary": lane.undoing and _summary(lane.undoing.undo.action_name),
     }
     heartbeat, size = route.heartbeat, 0
     if isinstance(existing, Existing):
@@ -46,17 +41,31 @@ def activity_options(call: Call, route: Route) -> tuple[dict[str, Any], int]:
         args = [argument for argument in call.args if type(argument) is not Stub]
         options.update(activity=existing.activity, args=args, result_type=existing.returns, retry_policy=_ONCE)
     else:
-        replies_of(step)  # Refuses now what could not be read later.
-        request = requests_of(step).pack(call, retry)
-        size = checked_size(request, f"the arguments of the step {step.name!r}")
-        owner = call.args[0]._instance_name if call.args and type(call.args[0]) is Stub else None
-        options.update(activity=activity_type(step.name, owner), args=[request], retry_policy=_policy(retry))
-        call.retry = None
-        heartbeat = heartbeat or (_LISTENING if waits and step.is_async and not fiber.undoing else None)
+        size = _as_request(call, options)
+        heartbeat = heartbeat or (_LISTENING if waits and step.is_async and not lane.undoing else None)
     if not route.local:
         beat = heartbeat and timedelta(seconds=checks.seconds("heartbeat", heartbeat, zero=False))
         options.update(task_queue=route.task_queue, heartbeat_timeout=beat)
     return options, size
+
+
+def _as_request(call: Call, options: dict[str, Any]) -> int:
+    step, stub = call.step, call.args[0] if call.args and type(call.args[0]) is Stub else None
+    if requests_of(step).is_method and stub is None and not (call.args and isinstance(call.args[0], type)):
+        raise TypeError(
+            f"the step {step.name!r} is a method, and runs on the instance that was given to SagaPlugin: "
+            "in a workflow, call it on temporal.stub(TheClass)"
+        )
+    request, (retry, timeout) = request_for(call), apply_defaults(call)
+    size = checked_size(request, f"the arguments of the step {step.name!r}")
+    options.update(
+        activity=activity_type(step.name, stub._instance_name if stub else None), args=[request], retry_policy=_ONCE
+    )
+    if worker_retries(call):
+        if (within := call.time_for_retries()) < inf:  # For when workers are lost, and cannot say that time is up.
+            options["schedule_to_close_timeout"] = timedelta(seconds=max(within, 0) + timeout)
+        options["retry_policy"], call.retry = _policy(retry), None
+    return size
 
 
 def _policy(retry: Retry) -> RetryPolicy:
@@ -65,7 +74,7 @@ def _policy(retry: Retry) -> RetryPolicy:
         initial_interval=timedelta(seconds=min(max(retry.initial, 0.001), maximum)),
         backoff_coefficient=retry.factor,
         maximum_interval=timedelta(seconds=maximum),
-        maximum_attempts=retry.attempts,
+        maximum_attempts=retry.attempts if retry.attempts and retry.attempts < 2**31 else 0,  # Zero is no limit.
     )
 
 

@@ -9,18 +9,15 @@ from returns.result import Result, Success
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from saga_result._core.calls import RAISED, REFUSED
-from saga_result._model import checks
-from saga_result._model.decorators import Time, plain_step, step
-from saga_result._model.retry import Retry
-from saga_result._model.saga import Saga
-from saga_result._model.step import Reply, step_of
-from saga_result._wire.classes import blank_exception, descendants, only_one
+from saga_result import Retry, Saga, plain_step, step
+from saga_result._engine import RAISED, REFUSED, Reply, blank_exception, checks, descendants, only_one, step_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
 E = TypeVar("E")
 X = TypeVar("X", bound=Exception)
+
+Time = float | timedelta | None
 
 IN_WORKFLOW = object()
 
@@ -145,7 +142,7 @@ def sleep(duration: float | timedelta) -> Saga[None, Never]:
 
 def wait_until(condition: Callable[[], bool], *, timeout: Time = None) -> Saga[bool, Never]:
     """A step that waits until a signal or an update makes `condition` true. It gives False if `timeout` comes first."""
-    return _wait_until(condition, None if timeout is None else checks.seconds("timeout", timeout, zero=False))
+    return _wait_until(condition, checks.time_limit("timeout", timeout))
 
 
 @workflow_step
@@ -163,3 +160,4 @@ async def _wait_until(condition: Callable[[], bool], timeout: float | None) -> R
 
 
 step_of(_sleep).name, step_of(_wait_until).name = "sleep", "wait_until"
+step_of(_sleep).waits = step_of(_wait_until).waits = True

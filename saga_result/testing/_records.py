@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from saga_result._core.observer import RunEnd
 from saga_result._core.options import Policy
-from saga_result._core.scope import Scope
+from saga_result._core.surroundings import Scope
 from saga_result._errors import RollbackError
 from saga_result._model.retry import Retry
 from saga_result._model.saga import Precompensate

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from itertools import groupby
 from typing import NamedTuple
 
-from saga_result._core.scope import Scope
+from saga_result._core.surroundings import Scope
 from saga_result._model.saga import Commit, Compensate, Precompensate
 from saga_result.testing._records import Delivery, Trial
 from saga_result.testing._scopes import Atlas, outwards

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from saga_result._core.lane import Lane
 from saga_result._core.outcomes import REFUSAL, Failed, Outcome
-from saga_result._core.scope import Scope
+from saga_result._core.surroundings import Scope
 from saga_result._model.dropped import Dropped, ForgottenYield
 from saga_result._model.saga import Commit, Lash
 from saga_result._stack.stack import Stack, undos

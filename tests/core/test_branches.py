@@ -241,7 +241,6 @@ def test_a_step_can_run_a_saga_of_its_own(go, world):
 
 
 def test_a_step_that_is_queued_for_a_thread_does_not_start_after_a_cancellation(monkeypatch):
-    monkeypatch.setattr("saga_result._local.threads.FOR_A_LOOP", 1)
     monkeypatch.setattr("saga_result._local.threaded.FOR_A_LOOP", 1)
     release, effects, journal = threading.Event(), [], Journal()
 

@@ -5,7 +5,6 @@ import time
 from datetime import timedelta
 from functools import partial
 from itertools import count
-from types import SimpleNamespace
 from unittest.mock import AsyncMock, Mock
 
 import pytest
@@ -30,7 +29,8 @@ from saga_result import (
     with_compensation,
     with_precompensation,
 )
-from saga_result._local import host, threaded
+from saga_result._local import machine
+from saga_result._model.retry import backoff
 from tests.core.world import AGAIN, World, chain
 
 
@@ -167,9 +167,7 @@ def test_g12_a_policy_of_its_own_replaces_the_runs(go, world):
 def test_g12_waits_grow_to_the_maximum_and_none_follows_the_last_attempt(go, world, monkeypatch):
     waits, errors = [], [OSError() for _ in range(5)]
     for module in ("blocking", "threaded"):
-        monkeypatch.setattr(
-            f"saga_result._local.{module}.backoff", lambda *given: waits.append(host.backoff(*given)) or 0
-        )
+        monkeypatch.setattr(f"saga_result._local.{module}.jittered", lambda wait: waits.append(machine.jittered(wait)) or 0)
     with pytest.raises(OSError) as caught:
         go(world.do("a", *errors, retry=Retry(on=OSError, attempts=5, factor=3, maximum=timedelta(seconds=10))))
     assert caught.value is errors[-1]
@@ -177,7 +175,7 @@ def test_g12_waits_grow_to_the_maximum_and_none_follows_the_last_attempt(go, wor
 
 
 def test_g12_the_wait_does_not_overflow():
-    assert 47 < threaded.backoff(SimpleNamespace(retry=Retry(on=OSError)), 10**6) < 61
+    assert 47 < backoff(Retry(on=OSError), 10**6) < 61
 
 
 def test_g08_a_timeout_interrupts_each_attempt_of_an_async_step(go):

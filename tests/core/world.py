@@ -48,7 +48,7 @@ class World:
 def chain(*sagas):
     whole = succeed(None)
     for saga in sagas:
-        saga._used = True  # A test may well never reach it.
+        saga._use()  # A test may well never reach it.
         whole = whole.bind(lambda _, saga=saga: saga)
     return whole
 

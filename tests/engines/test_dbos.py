@@ -19,7 +19,7 @@ from dbos import DBOS, SetWorkflowID, StepReservation, error
 from returns.result import Failure, Result, Success
 
 from saga_result import Retry, dbos, parallel, saga, step, with_compensation
-from saga_result._engine import defaults
+from saga_result._engine import durable as defaults
 from tests.conformance.runners import ONCE, launched
 from tests.conformance.world import (
     No,

@@ -302,7 +302,10 @@ def test_a_rollback_error_with_many_large_failures_still_fails_the_workflow(on):
     def refuse(_):
         return fail("x" * 60_000)
 
-    handle = on.start(in_turn(*[with_compensation(succeed(1), refuse) for _ in range(50)], do("end", "refuse")))
+    handle = on.start(
+        in_turn(*[with_compensation(succeed(1), refuse) for _ in range(50)], do("end", "refuse")),
+        on_undo_failure="continue",
+    )
     with pytest.raises(RollbackError) as raised:
         on.result(handle)
     assert [len(each.error) for each in raised.value.failures] == [60_000] * 20 + [len("str")] * 30

@@ -21,8 +21,8 @@ from returns.result import Result
 from typing_extensions import TypeAliasType
 
 from saga_result import RollbackError, Steps, fail, plain_step, run, step, succeed, unwind, with_compensation
-from saga_result._model.hints import declared, outcomes
-from saga_result._model.step import step_of
+from saga_result._model.hints import outcomes
+from saga_result._model.step import declared, step_of
 from saga_result._wire.codec import OPEN, Codec, make_picklable
 from saga_result._wire.replies import failure_of, replies_of
 

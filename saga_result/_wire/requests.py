@@ -1,16 +1,14 @@
-"""An activity's input: a step's arguments, its keys, and which exceptions to retry."""
+"""A step's arguments as plain data, for an engine that sends steps to a worker."""
 
 import inspect
 from functools import lru_cache, partial
 from typing import Any
 
-from saga_result._core.calls import Call
+from saga_result._model.callables import layers
 from saga_result._model.hints import hints_of
-from saga_result._model.retry import Retry
-from saga_result._model.step import Step, layers
-from saga_result._wire.codec import VERSION, Codec, lineage
+from saga_result._model.step import Step
+from saga_result._wire.codec import VERSION, Codec
 from saga_result._wire.replies import check_version
-from saga_result.temporal._stub import Stub
 
 
 class Requests:
@@ -30,27 +28,16 @@ class Requests:
             )
         self._codec = Codec(hints[name] for name in wanted[:-1]).checked(step.name)
 
-    def pack(self, call: Call, retry: Retry) -> dict[str, Any]:
-        if self.is_method and not (call.args and isinstance(call.args[0], Stub | type)):
-            raise TypeError(
-                f"the step {self._name!r} is a method, and runs on the instance that was given to SagaPlugin: "
-                "in a workflow, call it on temporal.stub(TheClass)"
-            )
+    def pack(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """A method's instance is left out: the worker has its own."""
         try:
-            args = [self._codec.encode(argument) for argument in call.args[self.is_method :]]
-            kwargs = {name: self._codec.encode(argument) for name, argument in call.kwargs.items()}
+            return {
+                "version": VERSION,
+                "args": [self._codec.encode(argument) for argument in args[self.is_method :]],
+                "kwargs": {name: self._codec.encode(argument) for name, argument in kwargs.items()},
+            }
         except (TypeError, RecursionError) as error:
             raise TypeError(f"the arguments of the step {self._name!r} cannot be sent: {error}") from None
-        info = call.info()
-        return {
-            "version": VERSION,
-            "args": args,
-            "kwargs": kwargs,
-            "run_id": info.run_id,
-            "key": info.key,
-            "action_key": info.action_key,
-            "retry_on": [lineage(kind)[0] for kind in retry.on],
-        }
 
     def unpack(self, request: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         check_version(request)

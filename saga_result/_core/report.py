@@ -1,0 +1,70 @@
+"""Saying what a run has left standing: to the log, to its `RollbackError`s and to whoever ends it."""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from saga_result._core.host import ERROR
+from saga_result._core.lane import Lane
+from saga_result._core.observer import Ending, RunEnd
+from saga_result._core.outcomes import REFUSAL, ROLLBACK, Failed, Outcome
+from saga_result._core.run import Run
+from saga_result._model.keys import Place
+from saga_result._model.text import listing, type_name
+from saga_result._stack.pending import UndoStack, Unwind, pending
+from saga_result._stack.stack import undos, without
+from saga_result._stack.undo import Undo
+
+_NOTHING = UndoStack()
+_MOST_KEYS = 100  # In one log record.
+
+
+class Ended(NamedTuple):
+    """A run that has stopped, and all that it has left."""
+
+    run: Run
+    outcome: Outcome
+    end: RunEnd
+    unwound: bool  # Whether its failure called for an unwind, however that went.
+    doubts: Mapping[str, Place]
+
+
+def report(lane: Lane, outcome: Outcome, cause: object, unwound: bool) -> Ended:
+    run, failed = lane.run, outcome if type(outcome) is Failed else None
+    stack, doubts = lane.stack, run.books.doubts if run.has_books else {}
+    if run.has_books and run.books.missing:
+        stack = without(stack, run.books.missing)
+    standing = pending(stack, cause) if stack else _NOTHING
+    for error in run.books.rollbacks if run.has_books else ():
+        elsewhere = error.pending._elsewhere
+        error.pending = pending(stack, cause, elsewhere) if elsewhere else standing
+    if stack or doubts:
+        _log(run, failed, undos(stack), doubts)
+    ending = _ending(run, failed, unwound and not lane.stack)
+    raised, in_doubt = failed is not None and failed.is_raised, tuple([each.name for each in doubts.values()])
+    end = RunEnd(ending, failed and failed.error, raised, standing, in_doubt, run.host.now())
+    return Ended(run, outcome, end, unwound, doubts)
+
+
+def _log(run: Run, failed: Failed | None, standing: list[Undo], doubts: Mapping[str, Place]) -> None:
+    if failed is None:
+        ending = "succeeded"
+    else:
+        ending = f"{'refused with' if failed.kind is REFUSAL else 'ended in'} {type_name(failed.error)}"
+    in_doubt = listing(place.name for place in doubts.values())
+    not_undone = listing(f"{undo.action_name} (undo: {undo.name})" for undo in standing)
+    keys = {
+        "saga_in_doubt": list(islice(doubts, _MOST_KEYS)),
+        "saga_not_undone": [each.action.key for each in standing[:_MOST_KEYS] if isinstance(each.action, Place)],
+    }
+    run.log(ERROR, f"{ending}; in doubt: {in_doubt}; not undone: {not_undone}", keys)
+
+
+def _ending(run: Run, failed: Failed | None, unwound: bool) -> Ending:
+    if failed is None:
+        return "rolled back" if type(run.saga) is Unwind else "committed"
+    if run.suspended:
+        return "suspended"
+    if failed.kind is ROLLBACK:
+        return "rollback failed"
+    return "rolled back" if unwound else "stopped"

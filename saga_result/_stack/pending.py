@@ -1,0 +1,88 @@
+"""`UndoStack`, the undos that a run leaves to its caller, and `unwind`, which runs them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Never
+
+from saga_result._model.misuse import described
+from saga_result._model.saga import Named, Saga, named
+from saga_result._model.text import listing
+from saga_result._stack.stack import Stack, push, undos
+
+
+class UndoStack:
+    """Undos that have not run, as `Journal.pending` and `RollbackError.pending` give them. It never changes.
+
+    It has a `len`. Iterating gives a saga for each undo, newest first, which runs that one under its own keys.
+    """
+
+    __slots__ = ("_cause", "_elsewhere", "_size", "_stack")
+
+    def __init__(self) -> None:
+        self._stack: Stack = None
+        self._cause: object = None  # What `rollback_cause()` gives these undos.
+        self._elsewhere: tuple[str, ...] = ()  # The names of newer undos, whose code stayed in another process.
+        self._size = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Saga[None, Never]]:
+        singles = [by_name_only([name]) for name in self._elsewhere]
+        singles += (pending(push(None, undo), self._cause) for undo in undos(self._stack))
+        for single in singles:
+            node = _unwinding(single, undo_names(single)[0])
+            node._unused = 0  # Looking at what is pending is not forgetting to run it.
+            yield node
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return by_name_only, (undo_names(self),)
+
+    def __copy__(self) -> "UndoStack":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "UndoStack":
+        return self
+
+    def __repr__(self) -> str:
+        return f"<UndoStack: {listing(undo_names(self))}>"
+
+
+def pending(stack: Stack, cause: object, elsewhere: Sequence[str] = ()) -> UndoStack:
+    public = UndoStack()
+    public._stack, public._cause, public._elsewhere = stack, cause, tuple(elsewhere)
+    public._size = len(undos(stack)) + len(elsewhere)
+    return public
+
+
+def undo_names(stack: UndoStack) -> list[str]:
+    return [*stack._elsewhere, *(undo.name for undo in undos(stack._stack))]
+
+
+def by_name_only(names: list[str]) -> UndoStack:
+    """What is left of a stack in another process. An undo is code and live arguments, so only its name can travel."""
+    return pending(None, None, names)
+
+
+by_name_only.__module__ = "saga_result._stack"  # The path that pickles store, whichever file holds the function.
+
+
+class Unwind(Named):
+    __slots__ = ("pending",)
+    pending: UndoStack
+
+
+def unwind(stack: UndoStack) -> Saga[None, Never]:
+    """The fold over `stack`, as a saga: `run(unwind(journal.pending))`.
+
+    Each undo runs newest first, under its own keys. One that fails holds back those that came before it, and the run
+    ends in `RollbackError`.
+    """
+    if not isinstance(stack, UndoStack):
+        raise TypeError(f"unwind needs an UndoStack, such as journal.pending, got {described(stack)}")
+    return _unwinding(stack, "unwind")
+
+
+def _unwinding(stack: UndoStack, name: str) -> Unwind:
+    node = named(Unwind(), name)
+    node.pending = stack
+    return node

@@ -1,0 +1,5 @@
+"""Run a saga in a DBOS workflow, with each attempt of a step or undo a checkpoint. It needs the extra `dbos`."""
+
+from saga_result.dbos._runner import run, run_async
+
+__all__ = ["run", "run_async"]
