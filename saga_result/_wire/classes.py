@@ -1,15 +1,47 @@
-"""Finding a class from its name on the wire. Only classes that are already loaded are found: nothing is imported."""
+"""Classes by their names on the wire. Only classes that are already loaded are found: nothing is imported."""
 
 import inspect
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, ClassVar, NoReturn
+
+from pydantic import ValidationError
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 # Temporal's sandbox and multiprocessing each load the main script under a name of their own.
 _MAIN = ("__temporal_main__", "__mp_main__", "__main__")
 
 
+class Incomplete:
+    """The first base of the class of an exception that could not be rebuilt whole."""
+
+    _left_behind: ClassVar[Sequence[str]] = ()
+
+    def __init_subclass__(cls) -> None:
+        """The other bases are not told, because a library may keep a register of its exception classes."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        _missing(self, name)
+
+
+def _missing(exception: Incomplete, name: str) -> NoReturn:
+    raise AttributeError(
+        f"this {type(exception).__name__} has no {name!r}: it was rebuilt from what an engine stored, and what could "
+        f"not be stored was left behind ({', '.join(exception._left_behind) or 'not recorded'}). Catch it inside the "
+        "step, and return a Failure or raise an exception that holds what you need as plain data"
+    )
+
+
 def module_of(cls: type) -> str:
     return "__main__" if cls.__module__ in _MAIN else cls.__module__
+
+
+def lineage(cls: type) -> list[list[str]]:
+    """The names of an exception class and of its bases."""
+    names = dict.fromkeys((module_of(base), base.__qualname__) for base in cls.__mro__ if issubclass(base, Exception))
+    return [list(name) for name in names]
 
 
 def descendants(roots: Iterable[type]) -> Iterator[type]:
@@ -18,7 +50,7 @@ def descendants(roots: Iterable[type]) -> Iterator[type]:
     for cls in ahead:
         yield cls
         children: list[type] = type.__subclasses__(cls)
-        fresh = [child for child in children if child not in found]
+        fresh = [child for child in children if child not in found and Incomplete not in child.__bases__]
         found.update(dict.fromkeys(fresh))
         ahead += fresh
 
@@ -42,30 +74,48 @@ def only_one(name: str, roots: tuple[type, ...]) -> type | None:
     return loaded(*places.pop(), roots) if len(places) == 1 else None
 
 
-def blank_exception(lineage: list[type[Exception] | None], name: str, module: str, args: list[object]) -> Exception:
+def blank_exception(
+    lineage: Sequence[type[Exception] | None],
+    name: str,
+    module: str,
+    args: Sequence[object],
+    left_behind: Sequence[str] = (),
+    message: str | None = None,
+) -> Exception:
     """An instance of the first class in `lineage`, made without its own constructor, whose arguments are unknown.
 
-    If that class is not loaded here or cannot be made, it is an instance of a stand-in with the same bases.
+    If attributes were `left_behind`, its class is a subclass of the same name, which says so when one is read. If the
+    class is not loaded here or cannot be made, that subclass derives from the bases that can.
     """
-    known = [cls for cls in lineage if cls is not None]
-    if lineage[0] is not None and (exception := _made(lineage[0], args)) is not None:
-        return exception
+    own = None if lineage[0] is None else _made(lineage[0], args)
+    # A class's own `__getattr__` may need what is missing, and format 1 does not say whether anything is.
+    if own is not None and not left_behind and not (message is None and hasattr(type(own), "__getattr__")):
+        return own
     bases: list[type] = []
-    for cls in (*known, Exception):
-        if _made(cls, args) is not None and not any(issubclass(base, cls) for base in bases):
+    for cls in (*lineage, Exception):
+        if cls is not None and not any(issubclass(base, cls) for base in bases) and _made(cls, args) is not None:
             bases.append(cls)
-    # `__class__` lets `catch` and `compensate_on` match a class that has no public constructor.
-    spoof = {} if lineage[0] is None else {"__class__": lineage[0]}
-    stand_in = type(name.rpartition(".")[2], tuple(bases), {"__module__": module, "__qualname__": name, **spoof})
-    return _made(stand_in, args) or Exception(*args)
+    body: dict[str, object] = {each: property(partial(_missing, name=each)) for each in left_behind}
+    body |= {"__module__": module, "__qualname__": name, "_left_behind": tuple(left_behind)}
+    if message is not None:
+        body["__str__"] = lambda _: message
+    with suppress(Exception):  # The class may be final, or its metaclass may object.
+        if (exception := _made(type(name.rpartition(".")[2], (Incomplete, *bases), body), args)) is not None:
+            return exception
+    return Exception(*args) if own is None else own
 
 
-def _made(cls: type[Exception], args: list[object]) -> Exception | None:
+def _made(cls: type[Exception], args: Sequence[Any]) -> Exception | None:
+    if issubclass(cls, ValidationError):
+        title, problems = args if len(args) == 2 and isinstance(args[1], list) else (cls.__name__, [])
+        details = [
+            InitErrorDetails(type=PydanticCustomError(each["type"], each["msg"]), loc=each["loc"], input=None)
+            for each in problems
+        ]
+        return cls.from_exception_data(title, details, hide_input=True)
     for base in cls.__mro__[:-1]:
         if inspect.isbuiltin(new := vars(base).get("__new__")):
-            try:
+            with suppress(TypeError, ValueError):
                 exception: Exception = new(cls, *args)
-            except (TypeError, ValueError):
-                continue
-            return exception
+                return exception
     return None

@@ -1,231 +1,204 @@
-"""Values, errors and exceptions as tagged plain data. This is version 1 of a stored format.
+"""Values, errors and exceptions as tagged plain data. This is a stored format, so what was once written stays readable.
 
 None, booleans, integers, finite floats, strings and lists stand for themselves. Anything else is tagged with its class,
 so that two errors with the same fields stay apart:
 
     {"type": "Declined", "module": "shop", "value": {"short_by": 10}}
 
+`value` is Pydantic's JSON, with `notes` on whatever that loses. Where Pydantic cannot help, its place is taken by:
+
+    fields   the attributes of a dataclass or a model
+    member   the name of an enum's member
+    base     what an instance of a subclass of `int`, `dict` or the like is, apart from its class
+    args     the arguments that make a `deque`, a `range` or the like
+
 A tag only chooses among classes that are already loaded, and that the step's annotations allow.
 """
 
-import dataclasses
 import json
 import math
+import pickle
 from collections.abc import Iterable
-from contextlib import suppress
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from enum import Enum
-from functools import lru_cache, partial
-from types import MemberDescriptorType, NoneType
-from typing import Any, Literal, get_args, get_origin, get_type_hints
-from uuid import UUID
+from functools import cached_property, partial
+from typing import Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel
-from typing_extensions import is_protocol, is_typeddict
-
-from saga_result._errors import RollbackError, UndoFailure
 from saga_result._model.hints import members
 from saga_result._model.text import type_name
-from saga_result._stack import by_name_only, undo_names
-from saga_result._wire import records
-from saga_result._wire.classes import blank_exception, descendants, loaded, module_of, only_one
-from saga_result._wire.notes import fields_of
+from saga_result._wire import exceptions, records, standard
+from saga_result._wire.classes import lineage, loaded, module_of, only_one
+from saga_result._wire.hints import classes_in, is_open, objection_to
+from saga_result._wire.standard import COLLECTIONS, FROM_ARGUMENTS, LEAVES, SCALARS
+from saga_result._wire.state import has_fields, origin_of, state_of, with_state
+
+__all__ = ["OPEN", "VERSION", "Codec", "lineage", "make_picklable", "restore"]
 
 VERSION = 1
 
-_SCALARS = (NoneType, bool, int, str)
-_COLLECTIONS: dict[str, type] = {kind.__name__: kind for kind in (tuple, set, frozenset, dict)}
-_STANDARD = (float, bytes, Decimal, UUID, datetime, date, time, timedelta)
-_BUILT_IN = {*_SCALARS, *_COLLECTIONS.values(), *_STANDARD, list}
-_FAILURES_IN_FULL = 20  # Of a RollbackError. The rest keep only the name of their error's class.
-_LARGEST_ATTRIBUTE = 65_536  # An exception may hold a whole response, and engines limit what they store.
+_CONTAINERS = (list, *COLLECTIONS.values())
+_BUILT_IN = (*SCALARS, *_CONTAINERS, *LEAVES)
+# By package, because Python moves classes between the modules of one.
+_STANDARD = {(cls.__qualname__, cls.__module__.partition(".")[0]): cls for cls in (*LEAVES, *FROM_ARGUMENTS)}
 
 
 class Codec:
     """Encodes what some annotations allow. `Any` allows every dataclass, model, enum and named tuple."""
 
     def __init__(self, hints: Iterable[Any]) -> None:
+        self._given = list(hints)
         self._hints: dict[Any, Any] = {}
+        self._bases: tuple[type, ...] = ()  # The built-in and abstract classes that are named.
         self._open = False
-        ahead = [member for hint in hints for member in members(hint)]
+        ahead = [member for hint in self._given for member in members(hint)]
         for hint in ahead:
             cls, arguments = get_origin(hint) or hint, get_args(hint)
             if cls is Literal:
                 ahead += map(type, arguments)
                 continue
-            if cls in (Any, object) or not isinstance(cls, type) or is_protocol(cls) or is_typeddict(cls):
+            if is_open(cls):
                 self._open |= hint is not Ellipsis
-            elif cls in (list, *_COLLECTIONS.values()) or cls.__module__ == "collections.abc":
-                self._open |= not arguments
-            elif not any(cls == plain for plain in _BUILT_IN):  # `==` sees through a sandbox's proxy of a class.
-                for each in dict.fromkeys((cls, records.origin_of(cls))):
+                self._bases += tuple(each for each, _ in classes_in([hint]) if each in _BUILT_IN)
+            elif cls in _BUILT_IN or cls.__module__ == "collections.abc":  # `in` sees through a sandbox's proxy.
+                self._open |= not arguments and cls not in (*SCALARS, *LEAVES)
+                self._bases += (cls,)
+            else:
+                for each in dict.fromkeys((cls, origin_of(cls))):
                     known = self._hints.setdefault(each, hint)
                     self._hints[each] = hint if known == hint else known | hint  # Box[int] and Box[str].
+                self._open |= cls.__module__ == "collections" and not arguments
             ahead += (member for argument in arguments for member in members(argument) if member not in ahead)
         self._declared = tuple(self._hints)
-        self._by_tag = {(cls.__qualname__, module_of(cls)): cls for cls in (*_STANDARD, *self._declared)}
+        self._by_tag = {(cls.__qualname__, module_of(cls)): cls for cls in self._declared}
+
+    @cached_property
+    def _inside(self) -> "Codec":
+        """For the parts of a record, which may be of a subclass with fields that no annotation here leads to."""
+        inside = Codec([Any, *(cls for cls, _ in classes_in(self._given))])
+        inside._inside = inside
+        return inside
 
     def checked(self, step: str) -> "Codec":
-        """Refuse a declared class that could never be stored, before the step runs and returns one."""
-        try:
-            for cls, hint in self._hints.items():
-                is_base = any(map(_is_record, list(descendants([cls]))[1:]))
-                if not (is_base or issubclass(cls, Exception) or _wraps_exception(cls)):
-                    records.adapter(hint)
-        except TypeError as error:
-            raise TypeError(f"the step {step!r} cannot run on an engine: {error}") from None
+        """Refuse a declared class that could not be stored, before the step runs and returns one."""
+        for cls, where in classes_in(self._given):
+            if objection := objection_to(cls):
+                what = f"{cls.__name__}, in {where}," if where else cls.__name__
+                raise TypeError(f"the step {step!r} cannot run on an engine: {what} cannot be stored: {objection}")
         return self
 
     def encode(self, value: Any) -> Any:
         cls: Any = type(value)
-        notes = None
-        if cls in _SCALARS or (cls is float and math.isfinite(value)):
+        if cls in SCALARS or (cls is float and math.isfinite(value)):
             return value
         if cls is list:
             return [self.encode(item) for item in value]
+        if (data := self._contents(value, cls)) is not None:
+            return {"type": cls.__qualname__, "module": module_of(cls), **data}
+        base = standard.base_value(value)
+        if base is not None and (type(base) in LEAVES or isinstance(value, self._bases)) and type(base) is not cls:
+            return self.encode(base)  # It is all that the annotation promises.
+        raise TypeError(
+            f"a {type_name(value)} cannot be stored: it must be a dataclass, a Pydantic model or an enum, "
+            "and the step's annotations must name it or a base class of it"
+        )
+
+    def _contents(self, value: Any, cls: Any) -> dict[str, Any] | None:
         if cls is dict:
-            data: Any = [[self.encode(key), self.encode(item)] for key, item in value.items()]
-        elif cls in (tuple, set, frozenset):
-            data = [self.encode(item) for item in value]
-        elif isinstance(value, Exception):
-            data = _encode_exception(value)
-        elif cls in _STANDARD or isinstance(value, self._declared) or (self._open and _is_record(cls)):
-            if _wraps_exception(cls):
-                data = {"$fields": {name: OPEN.encode(getattr(value, name)) for name in fields_of(value)}}
-            else:
-                data, notes = records.dump(value, self._hints.get(cls, cls))
-        else:
-            raise TypeError(
-                f"a {type_name(value)} cannot be stored: it must be a dataclass, a Pydantic model or an enum, "
-                "and the step's annotations must name it or a base class of it"
-            )
-        tagged = {"type": cls.__qualname__, "module": module_of(cls), "value": data}
-        return {**tagged, "notes": notes} if notes else tagged
+            return {"value": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
+        if cls in (tuple, set, frozenset):
+            return {"value": [self.encode(item) for item in value]}
+        if cls in LEAVES:
+            return records.dump(value, cls, self.encode)
+        if cls in FROM_ARGUMENTS:
+            return {"args": self.encode(FROM_ARGUMENTS[cls][0](value))}
+        if isinstance(value, Exception):
+            return {"value": exceptions.dump(value, OPEN.encode)}
+        if isinstance(value, self._declared) and cls.__module__ != "collections":
+            return self._record(value, cls) or self._subclass(value)
+        if self._open and has_fields(cls):
+            return self._record(value, cls)
+        return self._subclass(value) or (self._record(value, cls) if self._open and records.is_record(cls) else None)
+
+    def _record(self, value: Any, cls: Any) -> dict[str, Any] | None:
+        if data := records.dump(value, self._hints.get(cls, cls), self._inside.encode):
+            return data
+        if isinstance(value, Enum):
+            return {"member": value.name} if value.name in cls.__members__ else None
+        if not has_fields(cls):
+            return None
+        object.__new__(cls)  # One with a built-in base raises here, and not when it is read.
+        return {"fields": {name: self._inside.encode(held) for name, held in state_of(value).items()}}
+
+    def _subclass(self, value: object) -> dict[str, Any] | None:
+        base = standard.base_value(value)
+        if base is None or not standard.adds_only_its_class(value, base):
+            return None
+        return {"base": self._inside.encode(base)}
 
     def decode(self, data: Any) -> Any:
         if type(data) is list:
             return [self.decode(item) for item in data]
         if type(data) is not dict:
             return data
-        name, module, value = data["type"], data["module"], data["value"]
-        if module == "builtins" and name in _COLLECTIONS:
-            return _COLLECTIONS[name](self.decode(value))
-        cls = self._by_tag.get((name, module)) or loaded(name, module, self._declared)
-        if cls is None and self._open and (found := loaded(name, module, (object,))) and _is_record(found):
-            cls = found
-        cls = cls or only_one(name.rpartition(".")[2], self._declared)  # It has moved to another module.
+        name, module, value = data["type"], data["module"], data.get("value")
+        if module == "builtins" and name in COLLECTIONS:
+            return COLLECTIONS[name](self.decode(value))
+        if "base" in data:
+            base = self._inside.decode(data["base"])
+            subclass = self._by_tag.get((name, module)) or loaded(name, module, (type(base),))
+            return standard.as_subclass(subclass or only_one(name, self._declared), base)
+        cls = self._class(name, module)
         if type(value) is dict and "$bases" in value and (cls is None or issubclass(cls, BaseException)):
-            return _decode_exception(cls, name, module, value)
+            return exceptions.load(cls, name, module, value, OPEN.decode)
         if cls is None:
             raise TypeError(f"the stored {name!r} of {module!r} is not a class that the annotations allow")
-        if dataclasses.is_dataclass(cls) and "$fields" in value:
-            record: object = object.__new__(cls)
-            for field, stored in value["$fields"].items():
-                object.__setattr__(record, field, OPEN.decode(stored))
-            return record
-        return records.load(value, data.get("notes", {}), self._hints.get(cls, cls))
+        if "args" in data and cls in FROM_ARGUMENTS:
+            return FROM_ARGUMENTS[cls][1](*self.decode(data["args"]))
+        if "member" in data and data["member"] in getattr(cls, "__members__", ()):
+            return cls[data["member"]]
+        if "fields" in data and has_fields(cls):
+            return with_state(cls, {field: self._inside.decode(held) for field, held in data["fields"].items()})
+        if hasattr(cls, "__dataclass_fields__") and type(value) is dict and "$fields" in value:  # Format 1.
+            return with_state(cls, {field: OPEN.decode(held) for field, held in value["$fields"].items()})
+        return records.load(value, data.get("notes", {}), self._hints.get(cls, cls), self._inside.decode)
 
-
-def _is_record(cls: type) -> bool:
-    is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
-    return is_named_tuple or dataclasses.is_dataclass(cls) or issubclass(cls, BaseModel | Enum)
-
-
-@lru_cache(maxsize=512)
-def _wraps_exception(cls: type) -> bool:
-    """Whether it is a dataclass with an exception in a field, as `catch` often makes. Pydantic cannot store that."""
-    try:
-        hints = get_type_hints(cls).values() if dataclasses.is_dataclass(cls) else ()
-    except NameError:
-        return False
-    return any(isinstance(each, type) and issubclass(each, Exception) for hint in hints for each in members(hint))
+    def _class(self, name: str, module: str) -> Any:
+        cls = self._by_tag.get((name, module)) or _STANDARD.get((name, module.partition(".")[0]))
+        cls = cls or loaded(name, module, self._declared)
+        if cls is None and self._open and (found := loaded(name, module, (object,))) and records.is_record(found):
+            return found
+        return cls or only_one(name.rpartition(".")[2], self._declared)  # It has moved to another module.
 
 
 OPEN = Codec([Any])
 
 
-def lineage(cls: type) -> list[list[str]]:
-    """The names of an exception class and of its bases."""
-    return [[module_of(base), base.__qualname__] for base in cls.__mro__ if issubclass(base, Exception)]
-
-
-def _encode_exception(exception: Exception) -> dict[str, Any]:
-    data: dict[str, Any] = {"$bases": lineage(type(exception))[1:]}
-    if isinstance(exception, RollbackError):
-        failures = [
-            [step, _at_best(error) if number < _FAILURES_IN_FULL else type_name(error)]
-            for number, (step, error) in enumerate(exception.failures)
-        ]
-        return data | {
-            "cause": _at_best(exception.cause),
-            "failures": failures,
-            "pending": undo_names(exception.pending),
-        }
-
-    state = {name: value for name, value in vars(exception).items() if name != "__reduce_ex__"}
-    for cls in type(exception).__mro__:
-        if cls not in (BaseException, AttributeError):  # The second holds whatever object was being read.
-            slots = (name for name, slot in vars(cls).items() if type(slot) is MemberDescriptorType)
-            native = cls.__module__ == "builtins"  # There, an unset slot reads as None, and setting it shows.
-            state |= {
-                n: v for n in slots if (v := getattr(exception, n, ...)) is not ... and (v is not None or not native)
-            }
-    attributes = {}
-    for name, value in state.items():
-        with suppress(TypeError, RecursionError):
-            attributes[name] = _bounded(value)
-    return data | {"args": [_at_best(argument) for argument in exception.args], "attributes": attributes}
-
-
-def _bounded(value: object) -> Any:
-    data = OPEN.encode(value)
-    if len(json.dumps(data)) > _LARGEST_ATTRIBUTE:
-        raise TypeError("too large to store")
-    return data
-
-
-def _at_best(value: object) -> Any:
-    try:
-        return _bounded(value)
-    except (TypeError, RecursionError):
-        return (value if isinstance(value, str) else repr(value))[:1000]
-
-
-def _if_known(data: Any) -> Any:
-    try:
-        return OPEN.decode(data)
-    except TypeError:
-        return data
-
-
-def _decode_exception(cls: Any, name: str, module: str, data: dict[str, Any]) -> Exception:
-    if "failures" in data:
-        failures = [UndoFailure(step, _if_known(error)) for step, error in data["failures"]]
-        return RollbackError(_if_known(data["cause"]), failures, by_name_only(data["pending"]))
-    own = cls if cls is not None and issubclass(cls, Exception) else loaded(name, module, (Exception,))
-    bases: list[Any] = [loaded(base, place, (Exception,)) for place, base in data["$bases"]]
-    args = [_if_known(argument) for argument in data["args"]]
-    exception = blank_exception([own, *bases], name, module, args)
-    object.__setattr__(exception, "args", tuple(args))
-    for attribute, value in data["attributes"].items():
-        with suppress(AttributeError, TypeError):  # Some native attributes are read-only, and come from `args`.
-            object.__setattr__(exception, attribute, _if_known(value))
-    return exception
-
-
 def restore(text: str) -> Any:
     """Read an exception back from a pickle."""
-    return OPEN.decode(json.loads(text))
+    exception = OPEN.decode(json.loads(text))
+    make_picklable(exception)
+    return exception
 
 
 restore.__module__ = "saga_result._wire"  # The path that pickles store, whichever file holds the function.
 
 
 def make_picklable(exception: object) -> None:
-    """Engines pickle a workflow's outcome, and an exception with its own `__init__` does not survive that."""
-    if isinstance(exception, Exception) and hasattr(type(exception).__init__, "__code__"):
+    """Engines pickle a workflow's outcome, and many exceptions do not survive that. This never raises."""
+    if isinstance(exception, Exception) and not _survives_pickling(exception):
         vars(exception)["__reduce_ex__"] = partial(_reduced, exception)
+
+
+def _survives_pickling(exception: Exception) -> bool:
+    """Pickle calls the class with `args`, which a constructor of its own may refuse, or take for something else."""
+    own = (vars(cls).keys() for cls in type(exception).__mro__ if cls.__module__ != "builtins")
+    if any(names & {"__init__", "__new__", "__slots__"} for names in own) or isinstance(exception, ExceptionGroup):
+        return False
+    try:
+        if any(isinstance(held, Exception) for held in (*exception.args, *vars(exception).values())):
+            return False
+        return type(pickle.loads(pickle.dumps(exception))) is type(exception)
+    except Exception:
+        return False
 
 
 def _reduced(exception: Exception, protocol: int) -> tuple[Any, ...]:

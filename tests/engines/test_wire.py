@@ -178,6 +178,10 @@ def through(value, hint=Any):
         ([Card("a")], TypeAliasType("Many", list[T], type_params=(T,))[Card]),
         (GoldCard("a"), object),
         ({"type": "Card", "module": __name__, "value": {"code": "a"}}, Any),
+        (Basket(Voucher("a")), Basket),
+        (Basket(GoldCard("a")), Basket),
+        (Posting(Credit(5), Priority.URGENT, {"a": Decimal(1)}), Posting),
+        (Session().opened(), Session),
         (math.inf, float),
         (b"\xff\x00", bytes),
         (frozenset({date(2020, 1, 1), timedelta(days=1), UUID(int=1)}), Any),
@@ -186,6 +190,7 @@ def through(value, hint=Any):
 def test_a_value_arrives_as_it_was_sent(value, hint):
     arrived = through(value, hint)
     assert (type(arrived), arrived) == (type(value), value)
+    assert isinstance(value, frozenset) or repr(arrived) == repr(value)
 
 
 PLAIN = st.recursive(
@@ -268,23 +273,21 @@ def test_version_1_is_fixed():
 @pytest.mark.parametrize(
     ("value", "hint", "message"),
     [
-        (Basket(Voucher("s3cret")), Basket, "Basket.payment is a Voucher, and would arrive as a Card"),
-        (Basket(GoldCard("s3cret")), Basket, "Basket.payment is a GoldCard"),
-        (Login(password="s3cret"), Login, "Login.password would not arrive as it was sent"),
-        (Card(["s3cret"]), Card, r"does not fit Card \(code: string_type\)"),
+        (Login(password="s3cret"), Login, "a SecretStr cannot be stored"),
         (Voucher("s3cret"), Card, "a Voucher cannot be stored"),
-        (Posting(side=Credit(5)), Posting, "Posting.side is a Credit, and would arrive as a Debit"),
-        (Posting(level=Priority.URGENT), Posting, "Posting.level is a Priority"),
-        (Posting(extra={"s3cret": Decimal(1)}), Posting, "is a Decimal, and would arrive as a str"),
-        (Posting(limits={"s3cret": "many"}), Posting, "limits: int_parsing"),
-        (Session().opened(), Session, "Session._token would not arrive"),
+        (Posting(extra={"s3cret": Plain()}), Posting, "a Plain cannot be stored"),
         (Plain(), Any, "a Plain cannot be stored"),
     ],
 )
-def test_what_would_be_changed_on_the_way_is_refused(value, hint, message):
+def test_what_cannot_be_stored_is_refused(value, hint, message):
     with pytest.raises(TypeError, match=message) as refusal:
         Codec([hint]).encode(value)
     assert "s3cret" not in str(refusal.value)
+
+
+def test_data_that_no_longer_fits_names_the_field_and_no_value():
+    with pytest.raises(TypeError, match=r"does not fit Card \(code: string_type\)$"):
+        Codec([Card]).decode({"type": "Card", "module": __name__, "value": {"code": ["s3cret"]}})
 
 
 def test_a_tag_chooses_only_among_allowed_and_loaded_classes():
