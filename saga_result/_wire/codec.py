@@ -35,8 +35,8 @@ __all__ = ["OPEN", "VERSION", "Codec", "lineage", "make_picklable", "restore"]
 
 VERSION = 1
 
-_CONTAINERS = (list, *COLLECTIONS.values())
-_BUILT_IN = (*SCALARS, *_CONTAINERS, *LEAVES)
+_SINGLE = (*SCALARS, *LEAVES)
+_BUILT_IN = (*_SINGLE, list, *COLLECTIONS.values())
 # By package, because Python moves classes between the modules of one.
 _STANDARD = {(cls.__qualname__, cls.__module__.partition(".")[0]): cls for cls in (*LEAVES, *FROM_ARGUMENTS)}
 
@@ -47,7 +47,6 @@ class Codec:
     def __init__(self, hints: Iterable[Any]) -> None:
         self._given = list(hints)
         self._hints: dict[Any, Any] = {}
-        self._bases: tuple[type, ...] = ()  # The built-in and abstract classes that are named.
         self._open = False
         ahead = [member for hint in self._given for member in members(hint)]
         for hint in ahead:
@@ -57,10 +56,8 @@ class Codec:
                 continue
             if is_open(cls):
                 self._open |= hint is not Ellipsis
-                self._bases += tuple(each for each, _ in classes_in([hint]) if each in _BUILT_IN)
             elif cls in _BUILT_IN or cls.__module__ == "collections.abc":  # `in` sees through a sandbox's proxy.
-                self._open |= not arguments and cls not in (*SCALARS, *LEAVES)
-                self._bases += (cls,)
+                self._open |= not arguments and cls not in _SINGLE
             else:
                 for each in dict.fromkeys((cls, origin_of(cls))):
                     known = self._hints.setdefault(each, hint)
@@ -71,18 +68,27 @@ class Codec:
         self._by_tag = {(cls.__qualname__, module_of(cls)): cls for cls in self._declared}
 
     @cached_property
+    def _named(self) -> list[type]:
+        return [cls for cls, _ in classes_in(self._given) if not is_open(cls)]
+
+    @cached_property
     def _inside(self) -> "Codec":
         """For the parts of a record, which may be of a subclass with fields that no annotation here leads to."""
-        inside = Codec([Any, *(cls for cls, _ in classes_in(self._given))])
+        inside = Codec([Any, *self._named])
         inside._inside = inside
         return inside
 
     def checked(self, step: str) -> "Codec":
         """Refuse a declared class that could not be stored, before the step runs and returns one."""
-        for cls, where in classes_in(self._given):
-            if objection := objection_to(cls):
-                what = f"{cls.__name__}, in {where}," if where else cls.__name__
-                raise TypeError(f"the step {step!r} cannot run on an engine: {what} cannot be stored: {objection}")
+        try:
+            for cls, where in classes_in(self._given):
+                if objection := objection_to(cls):
+                    what = f"{cls.__name__}, in {where}," if where else cls.__name__
+                    raise TypeError(f"{what} cannot be stored: {objection}")
+            for hint in self._hints.values():
+                records.adapter(hint)
+        except TypeError as error:
+            raise TypeError(f"the step {step!r} cannot run on an engine: {error}") from None
         return self
 
     def encode(self, value: Any) -> Any:
@@ -93,8 +99,9 @@ class Codec:
             return [self.encode(item) for item in value]
         if (data := self._contents(value, cls)) is not None:
             return {"type": cls.__qualname__, "module": module_of(cls), **data}
-        base = standard.base_value(value)
-        if base is not None and (type(base) in LEAVES or isinstance(value, self._bases)) and type(base) is not cls:
+        if (base := standard.base_value(value)) is not None and (
+            type(base) in LEAVES or any(isinstance(value, named) and isinstance(base, named) for named in self._named)
+        ):
             return self.encode(base)  # It is all that the annotation promises.
         raise TypeError(
             f"a {type_name(value)} cannot be stored: it must be a dataclass, a Pydantic model or an enum, "
@@ -106,8 +113,8 @@ class Codec:
             return {"value": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
         if cls in (tuple, set, frozenset):
             return {"value": [self.encode(item) for item in value]}
-        if cls in LEAVES:
-            return records.dump(value, cls, self.encode)
+        if cls in LEAVES and (data := records.dump(value, cls, self.encode)):
+            return data
         if cls in FROM_ARGUMENTS:
             return {"args": self.encode(FROM_ARGUMENTS[cls][0](value))}
         if isinstance(value, Exception):
@@ -119,14 +126,17 @@ class Codec:
         return self._subclass(value) or (self._record(value, cls) if self._open and records.is_record(cls) else None)
 
     def _record(self, value: Any, cls: Any) -> dict[str, Any] | None:
-        if data := records.dump(value, self._hints.get(cls, cls), self._inside.encode):
-            return data
-        if isinstance(value, Enum):
-            return {"member": value.name} if value.name in cls.__members__ else None
-        if not has_fields(cls):
-            return None
-        object.__new__(cls)  # One with a built-in base raises here, and not when it is read.
-        return {"fields": {name: self._inside.encode(held) for name, held in state_of(value).items()}}
+        try:
+            if data := records.dump(value, self._hints.get(cls, cls), self._inside.encode):
+                return data
+            if isinstance(value, Enum):
+                return {"member": value.name} if value.name in cls.__members__ else None
+            if not has_fields(cls):
+                return None
+            object.__new__(cls)  # One with a built-in base raises here, and not when it is read.
+            return {"fields": {name: self._inside.encode(held) for name, held in state_of(value).items()}}
+        except TypeError as error:
+            raise TypeError(f"in a {type_name(value)}, {error}") from None
 
     def _subclass(self, value: object) -> dict[str, Any] | None:
         base = standard.base_value(value)
@@ -145,7 +155,8 @@ class Codec:
         if "base" in data:
             base = self._inside.decode(data["base"])
             subclass = self._by_tag.get((name, module)) or loaded(name, module, (type(base),))
-            return standard.as_subclass(subclass or only_one(name, self._declared), base)
+            subclass = subclass or only_one(name, self._declared)
+            return base if subclass is None else standard.as_subclass(subclass, base)
         cls = self._class(name, module)
         if type(value) is dict and "$bases" in value and (cls is None or issubclass(cls, BaseException)):
             return exceptions.load(cls, name, module, value, OPEN.decode)

@@ -78,7 +78,7 @@ def _field_hints(cls: Any) -> dict[str, Any]:
 
 def _resolved(cls: type) -> dict[str, Any] | None:
     for names in (None, {cls.__name__: cls}):  # A class that is defined in a function may name itself.
-        with suppress(NameError):
+        with suppress(NameError, AttributeError, TypeError):
             return get_type_hints(cls, localns=names, include_extras=True)
     return None
 

@@ -20,10 +20,11 @@ from saga_result._wire.state import is_named_tuple, state_of
 SCALARS = frozenset({NoneType, bool, int, str})
 COLLECTIONS: dict[str, type] = {cls.__name__: cls for cls in (tuple, set, frozenset, dict)}
 
+_PATHS = (pathlib.PosixPath, pathlib.WindowsPath, pathlib.PurePosixPath, pathlib.PureWindowsPath)
+
 # Pydantic writes these.
 LEAVES = frozenset(
-    {float, bytes, Decimal, Fraction, UUID, datetime, date, time, timedelta, ZoneInfo}
-    | {pathlib.PosixPath, pathlib.WindowsPath, pathlib.PurePosixPath, pathlib.PureWindowsPath}
+    {float, bytes, Decimal, Fraction, UUID, datetime, date, time, timedelta, ZoneInfo, *_PATHS}
     | {getattr(ipaddress, f"IPv{version}{kind}") for version in "46" for kind in ("Address", "Interface", "Network")}
 )
 
@@ -36,7 +37,8 @@ def _factory_name(value: defaultdict[Any, Any]) -> str | None:
 
 # Pydantic would lose a part of these, so each has a way to get its arguments, and a way to make it from them.
 FROM_ARGUMENTS: dict[type, tuple[Callable[[Any], list[Any]], Callable[..., object]]] = {
-    bytearray: (lambda value: [bytes(value)], lambda data: bytearray(bytes.__bytes__(data))),
+    **{cls: (lambda value: [str(value)], cls) for cls in _PATHS},  # For a name that is not UTF-8.
+    bytearray: (lambda value: [bytes(value)], bytearray),
     complex: (lambda value: [value.real, value.imag], complex),
     deque: (lambda value: [list(value), value.maxlen], deque),
     range: (lambda value: [value.start, value.stop, value.step], range),
@@ -69,8 +71,9 @@ _TO_BASE: list[tuple[type, Callable[[Any], object]]] = [
 
 
 def base_value(value: object) -> object | None:
-    """An equal value of a standard class, such as 200 for `HTTPStatus.OK`, if there is one."""
-    return next((base for cls, make in _TO_BASE if isinstance(value, cls) and (base := make(value)) == value), None)
+    """An equal value of another, standard class, such as 200 for `HTTPStatus.OK`, if there is one."""
+    bases = (make(value) for cls, make in _TO_BASE if isinstance(value, cls))
+    return next((base for base in bases if type(base) is not type(value) and base == value), None)
 
 
 def as_subclass(cls: Any, base: object) -> object:

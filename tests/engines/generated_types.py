@@ -110,7 +110,7 @@ LEAVES = [
     Typed(time, st.times(timezones=ZONES)),
     Typed(timedelta, st.timedeltas()),
     Typed(ZoneInfo, st.just(ZoneInfo("Europe/London"))),
-    Typed(Path, st.text("a./é", max_size=4).map(Path)),
+    Typed(Path, st.text("a./é", max_size=4).map(Path) | st.just(Path("\udcff"))),
     Typed(PurePosixPath, st.text("a./", max_size=4).map(PurePosixPath)),
     Typed(IPv4Address, st.ip_addresses(v=4)),
     Typed(IPv6Address, st.ip_addresses(v=6)),

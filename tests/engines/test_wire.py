@@ -275,7 +275,7 @@ def test_version_1_is_fixed():
     [
         (Login(password="s3cret"), Login, "a SecretStr cannot be stored"),
         (Voucher("s3cret"), Card, "a Voucher cannot be stored"),
-        (Posting(extra={"s3cret": Plain()}), Posting, "a Plain cannot be stored"),
+        (Posting(extra={"s3cret": Plain()}), Posting, "in a Posting, a Plain cannot be stored"),
         (Plain(), Any, "a Plain cannot be stored"),
     ],
 )
