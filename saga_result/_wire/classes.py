@@ -45,13 +45,13 @@ def lineage(cls: type) -> list[list[str]]:
 
 
 def descendants(roots: Iterable[type]) -> Iterator[type]:
-    found = dict.fromkeys(roots)
-    ahead = list(found)
+    ahead = list(dict.fromkeys(roots))
+    found = set(map(id, ahead))  # Hashing a class runs its metaclass's code.
     for cls in ahead:
         yield cls
         children: list[type] = type.__subclasses__(cls)
-        fresh = [child for child in children if child not in found and Incomplete not in child.__bases__]
-        found.update(dict.fromkeys(fresh))
+        fresh = [child for child in children if id(child) not in found and Incomplete not in child.__bases__]
+        found.update(map(id, fresh))
         ahead += fresh
 
 

@@ -62,7 +62,7 @@ class Codec:
                 for each in dict.fromkeys((cls, origin_of(cls))):
                     known = self._hints.setdefault(each, hint)
                     self._hints[each] = hint if known == hint else known | hint  # Box[int] and Box[str].
-                self._open |= cls.__module__ == "collections" and not arguments
+                self._open |= cls.__module__ == "collections" and not arguments  # A bare `Counter`, as a bare `dict`.
             ahead += (member for argument in arguments for member in members(argument) if member not in ahead)
         self._declared = tuple(self._hints)
         self._by_tag = {(cls.__qualname__, module_of(cls)): cls for cls in self._declared}
@@ -119,10 +119,11 @@ class Codec:
             return {"args": self.encode(FROM_ARGUMENTS[cls][0](value))}
         if isinstance(value, Exception):
             return {"value": exceptions.dump(value, OPEN.encode)}
-        if isinstance(value, self._declared) and cls.__module__ != "collections":
+        if isinstance(value, self._declared) and cls.__module__ != "collections":  # Those are stored as a `dict` is.
             return self._record(value, cls) or self._subclass(value)
         if self._open and has_fields(cls):
             return self._record(value, cls)
+        # As a subclass first, so that a reader that has not loaded `HTTPStatus` still gets its number.
         return self._subclass(value) or (self._record(value, cls) if self._open and records.is_record(cls) else None)
 
     def _record(self, value: Any, cls: Any) -> dict[str, Any] | None:

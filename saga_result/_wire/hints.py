@@ -5,6 +5,7 @@ from collections import abc
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
+from types import UnionType
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import pydantic
@@ -46,7 +47,7 @@ def classes_in(hints: Iterable[Any]) -> Iterator[tuple[type, str]]:
             inner = tuple(map(type, inner))
         elif not isinstance(cls, type):  # It may be an alias or a `NewType`.
             inner += tuple(getattr(cls, name) for name in ("__value__", "__supertype__") if hasattr(cls, name))
-        elif cls.__module__ != "types" or not inner:  # Not `A | B`.
+        elif cls is not UnionType:
             yield cls, where
             fields = _field_hints(cls).items()
             ahead += ((each, f"{cls.__name__}.{name}", in_record or is_record(cls)) for name, each in fields)

@@ -20,15 +20,16 @@ def read(name):
     return Codec([SAMPLES[name][0]]).checked("step").decode(RECORDED["values"][name]["stored"])
 
 
-@pytest.mark.parametrize("name", [name for name in SAMPLES if name != "validation error"])
+@pytest.mark.parametrize("name", [name for name in SAMPLES if name not in ("ordered", "validation error")])
 def test_a_value_is_read_as_it_was(name):
     # Pydantic's releases differ in how they show UTC.
     assert repr(read(name)).replace("TzInfo(UTC)", "TzInfo(0)") == RECORDED["values"][name]["read as"]
 
 
-def test_what_a_repr_does_not_show_is_read_too():
+def test_what_the_recorded_repr_cannot_prove_is_read_too():
     assert read("model").items[0]["a"].model_fields_set == {"ward", "until", "more"}
     assert read("exceptions")[2].amount == 5
+    assert repr(read("ordered")) == repr(SAMPLES["ordered"][1])
     assert isinstance(read("validation error"), ValidationError)
 
 
