@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from saga_result import Journal, unwind
+from saga_result import Journal, RollbackError, unwind
 
 CASES = {}
 
@@ -15,18 +15,19 @@ class Pass:
     journal: Journal = field(default_factory=Journal)
     result: object = None
     error: BaseException | None = None
-    later: object = None
+    later: object = None  # The result of unwinding what was pending, or its `RollbackError`.
 
     def seen(self):
         events = [(each.step, each.key, each.state, each.attempt, type(each.error)) for each in self.journal.events]
-        return events, repr(self.result), type(self.error), self.journal.in_doubt, len(self.journal.pending)
+        endings = repr(self.result), type(self.error), type(self.later)
+        return events, endings, self.journal.in_doubt, len(self.journal.pending)
 
 
 @dataclass
 class Case:
     sagas: tuple
     options: dict
-    then_unwind: bool
+    then_unwind: bool | dict  # A dict has the options that differ in the later run.
     passes: list = field(default_factory=list)
 
 
@@ -41,6 +42,10 @@ async def play(case_id, run):
         except (Exception, asyncio.CancelledError, KeyboardInterrupt) as error:
             this.error = error
     if case.then_unwind:
-        this.later = await run(unwind(this.journal.pending), **options)
+        options |= {} if case.then_unwind is True else case.then_unwind
+        try:
+            this.later = await run(unwind(this.journal.pending), **options)
+        except RollbackError as error:
+            this.later = error
     case.passes.append(this)
     return this

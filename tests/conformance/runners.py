@@ -16,7 +16,6 @@ from temporalio.exceptions import ActivityError
 from temporalio.worker import Replayer, Worker
 
 from saga_result import Retry, dbos, run, run_async, temporal
-from saga_result._local.blocking import drive
 from tests.conformance.play import CASES, Case, play
 from tests.conformance.workflows import Play
 from tests.conformance.world import STEPS, world
@@ -24,8 +23,17 @@ from tests.conformance.world import STEPS, world
 ONCE = Retry(on=Exception, attempts=1)
 
 
+def drive(work):
+    """Run a coroutine that never suspends."""
+    with suppress(StopIteration):
+        work.send(None)
+        raise AssertionError("the coroutine suspended")
+
+
 class Runner:
     durable = True
+    in_rounds = False  # Whether every branch's step must end before any branch goes on.
+    repeats_events = False  # Whether every observer hears a replay.
     cancellation = None  # What a cancelled run raises, where a saga can be cancelled.
     passes = 2
 
@@ -129,6 +137,8 @@ def on_temporal(background, client, local=False, **config):
 
 
 class Dbos(Runner):
+    in_rounds = repeats_events = True
+
     def __init__(self, is_async):
         self.is_async = is_async
 
@@ -167,6 +177,8 @@ def launched(url, register):
 
 
 class Resonate(Runner):
+    in_rounds = repeats_events = True
+
     def __init__(self, background, engine):
         self.background, self.engine = background, engine
 

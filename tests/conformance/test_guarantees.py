@@ -12,7 +12,6 @@ from returns.result import Failure, Success
 from saga_result import (
     Graph,
     Retry,
-    RollbackError,
     State,
     commit,
     fail,
@@ -24,6 +23,7 @@ from saga_result import (
     with_precompensation,
 )
 from tests.conformance.world import (
+    SLOW,
     Colour,
     Flaky,
     Never,
@@ -40,6 +40,8 @@ from tests.conformance.world import (
     overdraw,
     refuse_with,
     retried,
+    retried_if_busy,
+    slowly,
     too_slow,
     undo,
     undoable,
@@ -133,12 +135,34 @@ def test_g03_a_timeout_matches_timeout_error(runner):
     assert (world.effects, ran.journal.in_doubt) == (["a", "undo a"], ["too_slow"])
 
 
-def test_g04_a_precompensation_settles_the_doubt(runner, caplog):
-    ran = runner(with_precompensation(do("a", "lose"), undo("a")).catch(Flaky, lambda _: No("lost")))
+def test_g04_a_fenced_precompensation_settles_the_doubt(runner, caplog):
+    ran = runner(with_precompensation(do("a", "lose"), undo("a"), fenced=True).catch(Flaky, lambda _: No("lost")))
     assert world.effects == ["a", "undo a"]
     assert world.calls["undo a"][0].action_key == world.keys("a")[0]
     assert not ran.journal.in_doubt
     assert not errors(caplog)
+
+
+def test_g04_any_other_precompensation_runs_and_leaves_the_doubt(runner, caplog):
+    ran = runner(with_precompensation(do("a", "lose"), undo("a")).catch(Flaky, lambda _: No("lost")))
+    assert ran.result == Failure(No("lost"))
+    assert world.effects == ["a", "undo a"]
+    assert (len(ran.journal.pending), ran.journal.in_doubt) == (0, ["do"])
+    assert "in doubt: do" in errors(caplog)[0]
+
+
+def test_g04_a_fence_that_fails_settles_nothing(runner):
+    fenced = with_precompensation(do("a", "lose"), undo("a", "refuse"), fenced=True)
+    ran = runner(fenced.catch(Flaky, lambda _: No("lost")))
+    assert (len(ran.error.pending), ran.journal.in_doubt) == (1, ["do"])
+
+
+def test_g04_a_fence_settles_every_step_inside_its_action_and_no_other(runner):
+    inside = parallel(with_precompensation(do("a", "lose"), undo("a")), do("b", "lose"))
+    steps = parallel(with_precompensation(inside, undo("both"), fenced=True), do_async("c", "lose"))
+    ran = runner(steps, compensate_on=(Flaky,))
+    assert world.effects[3:] == ["undo a", "undo both"]
+    assert ran.journal.in_doubt == ["do_async"]
 
 
 def test_g04_a_precompensation_is_dropped_by_a_clean_refusal(runner):
@@ -149,17 +173,6 @@ def test_g04_a_precompensation_is_dropped_by_a_clean_refusal(runner):
 def test_g04_a_refusal_after_a_lost_reply_is_not_clean(runner):
     assert runner(with_precompensation(retried("a", "lose", "refuse"), undo("a"))).result == Failure(No("a"))
     assert world.effects == ["a", "undo a"]
-
-
-def test_g05_failed_undos_stop_no_other_and_stay_pending(runner):
-    steps = undoable("a"), undoable("b", undo_script=("raise", "ok")), undoable("c", undo_script=("refuse", "ok"))
-    ran = runner(in_turn(*steps, do("d", "refuse")), then_unwind=True)
-    assert isinstance(ran.error, RollbackError)
-    assert ran.error.cause == No("d")
-    assert [(each.step, type(each.error)) for each in ran.error.failures] == [("undo", No), ("undo", Flaky)]
-    assert len(ran.error.pending) == 2
-    assert world.effects == ["a", "b", "c", "undo a", "undo c", "undo b"]
-    assert len(set(world.keys("undo b"))) == 1
 
 
 def test_g09_branches_overlap_and_are_undone_by_declaration(runner):
@@ -248,6 +261,44 @@ def test_g11_g12_retries_keep_the_key_and_count_attempts(runner):
     assert len(set(world.keys("a"))) == 1
 
 
+def test_g11_only_the_step_that_an_undo_was_refused_at_gets_a_new_key(runner):
+    two_steps = with_compensation(do("a"), lambda _: undo("first").bind(lambda _: undo("second", "refuse", "ok")))
+    ran = runner(in_turn(two_steps, do("b", "refuse")), then_unwind=True)
+    assert ran.later == Success(None)
+    first, second = world.keys("undo first"), world.keys("undo second")
+    assert (len(first), len(set(first)), len(set(second))) == (2, 1, 2)
+    assert {info.action_key for info in world.calls["undo second"]} == set(world.keys("a"))
+
+
+@pytest.mark.parametrize("script", [("bug", "ok"), ("lose", "refuse", "ok")], ids=["raised", "refused in doubt"])
+def test_g11_an_undo_that_may_have_landed_keeps_its_key(runner, script):
+    action = with_compensation(do("a"), lambda _: retried("undo a", *script))
+    ran = runner(in_turn(action, do("b", "refuse")), then_unwind=True)
+    assert ran.later == Success(None)
+    assert world.keys("undo a") == world.keys("undo a")[:1] * len(script)
+
+
+def test_g11_a_refused_step_gets_a_new_key_though_its_undo_fails_in_other_words(runner):
+    action = with_compensation(do("a"), lambda value: undo(value, "refuse", "ok").lash(lambda _: fail(Nope("a"))))
+    assert runner(in_turn(action, do("b", "refuse")), then_unwind=True).later == Success(None)
+    assert len(set(world.keys("undo a"))) == 2
+
+
+def test_g11_an_undo_that_takes_another_path_when_run_again_gives_no_step_anothers_key(runner):
+    @saga
+    def reverse(_):
+        try:
+            yield from do("first", "bug", "ok")
+            yield from do_async("second")
+        finally:
+            yield from undo("last")
+
+    ran = runner(in_turn(with_compensation(do("a"), reverse), do("b", "refuse")), then_unwind=True)
+    assert ran.later == Success(None)
+    assert len(set(world.keys("undo last"))) == 1
+    assert world.keys("second")[0] not in world.keys("undo last")
+
+
 def test_g12_the_last_exception_passes_through(runner):
     ran = runner(retried("a", "raise"))
     assert len(world.raised) == 3
@@ -264,6 +315,48 @@ def test_g12_the_runs_retry_gives_each_step_and_undo_its_own_budget(runner):
     steps = in_turn(undoable("a", "raise", "ok", undo_script=("raise", "ok")), do("b", "raise", "ok"), fail(No("end")))
     assert runner(steps, retry=Retry(on=OSError, attempts=2, initial=0)).result == Failure(No("end"))
     assert world.effects == ["a", "b", "undo a"]
+
+
+def test_g12_a_predicate_decides_what_is_retried(runner):
+    ran = runner(retried_if_busy("a", "raise", "gone", "ok"))
+    assert [error.status for error in world.raised] == [503, 410]
+    assert runner.passed_through(ran.error, world.raised[-1])
+
+
+def test_g12_a_predicate_that_raises_means_no_retry(runner):
+    ran = runner(retried_if_busy("a", "bug", "ok"))  # A KeyError has no status.
+    assert len(world.calls["a"]) == 1
+    assert runner.passed_through(ran.error, world.raised[0])
+
+
+@pytest.mark.parametrize("last", ["gone", "bug"])
+def test_g12_both_the_classes_and_the_predicate_must_agree(runner, last):
+    retry = Retry(on=Flaky, when=lambda error: "410" not in str(error), attempts=5, initial=0)
+    ran = runner(do("a", "raise", last, "ok"), retry=retry)
+    assert len(world.calls["a"]) == 2
+    assert runner.passed_through(ran.error, world.raised[-1])
+
+
+def test_g12_attempts_may_have_no_limit(runner):
+    ran = runner(do("a", *["raise"] * 6, "ok"), retry=Retry(on=Flaky, attempts=None, initial=0))
+    assert ran.result == Success("a")
+    assert [info.attempt for info in world.calls["a"]] == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_g12_within_ends_attempts_that_have_no_limit(runner):
+    ran = runner(do("a", "raise"), retry=Retry(on=Flaky, attempts=None, initial=0.4, factor=1, within=1.5))
+    assert 2 <= len(world.calls["a"]) <= 5  # Jitter may take a fifth off each wait.
+    assert runner.passed_through(ran.error, world.raised[-1])
+
+
+def test_g12_no_attempt_is_waited_for_that_would_start_too_late(runner):
+    ran = runner(do("a", "raise", "ok"), retry=Retry(on=Flaky, initial=600, maximum=600, within=500))
+    assert len(world.calls["a"]) == 1
+    assert runner.passed_through(ran.error, world.raised[0])
+
+
+def test_g12_within_does_not_cut_an_attempt_short(runner):
+    assert runner(slowly("a"), retry=Retry(on=Flaky, initial=0, within=SLOW / 3)).result == Success("a")
 
 
 def test_g12_an_engine_retries_a_timeout_whatever_is_listed(runner):
@@ -302,20 +395,6 @@ def test_g15_a_body_can_handle_a_steps_exception(runner):
             return (yield from do(f"after {error.status}"))
 
     assert runner(body()).result == Success("after 503")
-
-
-def test_g15_a_clean_up_refusal_does_not_replace_an_exception(runner):
-    @saga
-    def body():
-        yield from undoable("a")
-        try:
-            yield from do("b", "raise")
-        finally:
-            yield from do("clean up", "refuse")
-
-    ran = runner(body())
-    assert runner.passed_through(ran.error, world.raised[0])
-    assert world.effects == ["a"]
 
 
 def test_g16_a_bad_answer_is_a_type_error_and_is_not_retried(runner):

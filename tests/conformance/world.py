@@ -2,7 +2,9 @@
 
 import asyncio
 import threading
+import time
 from collections import defaultdict
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -11,9 +13,9 @@ from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel
-from returns.result import Failure, Result, Success
+from returns.result import Failure, Result, Success, safe
 
-from saga_result import Retry, plain_step, step, step_info, with_compensation
+from saga_result import Graph, Retry, plain_step, step, step_info, with_compensation
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,16 @@ class Overdrawn(Exception):
         self.short_by = short_by
 
 
+@dataclass(frozen=True)
+class Row:
+    """A value that can be awaited, as an ORM's rows may be."""
+
+    id: int
+
+    def __await__(self):
+        return asyncio.sleep(0, "awaited").__await__()
+
+
 class Colour(Enum):
     RED = "red"
 
@@ -65,10 +77,14 @@ class World:
         self.gates = defaultdict(threading.Event)
         self.gates["never"]
         self.cancel = None
+        self.pair = threading.Barrier(2)
+        self.running = self.most_running = 0
 
     def keys(self, name):
         return [info.key for info in self.calls[name]]
 
+
+SLOW = 0.7  # The seconds that a slow step takes.
 
 world = World()
 world.reset()
@@ -92,7 +108,7 @@ def _act(name, script):
     gate(name).set()
     if word == "ok":
         return Success(name)
-    world.raised.append(KeyError(name) if word == "bug" else Flaky(name, status=503))
+    world.raised.append(KeyError(name) if word == "bug" else Flaky(name, status=410 if word == "gone" else 503))
     raise world.raised[-1]
 
 
@@ -113,14 +129,49 @@ def retried(name: str, *script: str) -> Result[str, No]:
     return _act(name, script)
 
 
+@step(retry=Retry(when=lambda error: error.status == 503, attempts=3, initial=0))
+def retried_if_busy(name: str, *script: str) -> Result[str, No]:
+    return _act(name, script)
+
+
 @step
-def undo(name: str, *script: str) -> Result[str, No]:
+def undo(name: str, *script: str, after: str | None = None) -> Result[str, No]:
+    assert after is None or gate(after).wait(30), f"undo {name} never overlapped with {after}"
     return _act(f"undo {name}", script)
 
 
 @step
+def undo_in_pairs(name: str) -> Result[str, No]:
+    with _lock:
+        world.running += 1
+        world.most_running = max(world.most_running, world.running)
+    world.pair.wait(30)
+    time.sleep(0.05)  # Time for a third to start, if it wrongly may.
+    with _lock:
+        world.running -= 1
+    return _act(f"undo {name}", ())
+
+
+@step
+async def slowly(name: str, *script: str) -> Result[str, No]:
+    await asyncio.sleep(SLOW)
+    return _act(name, script)
+
+
+@step(timeout=20)
+async def slowly_within_its_timeout(name: str) -> Result[str, No]:
+    await asyncio.sleep(SLOW)
+    return _act(name, ())
+
+
+@step
+async def hang(name: str) -> None:
+    await asyncio.sleep(30)
+
+
+@step
 async def linger(name: str) -> None:
-    await asyncio.sleep(0.7)
+    await asyncio.sleep(SLOW)
     world.effects.append(name)
 
 
@@ -169,6 +220,15 @@ def cancel_and_land(name: str, after: str | None = None) -> Result[str, No]:
 
 
 @step
+async def cancel_and_act(name: str, *script: str, after: str | None = None) -> Result[str, No]:
+    assert after is None or await asyncio.to_thread(gate(after).wait, 30), f"{name} never overlapped with {after}"
+    if isinstance(sending := world.cancel(), Future):
+        await asyncio.wrap_future(sending)
+    await asyncio.sleep(0.5)  # Time to be interrupted, if it wrongly is.
+    return _act(name, script)
+
+
+@step
 def give(thing: Thing) -> Result[Thing, Thing]:
     world.effects.append(thing)
     return Success(thing)
@@ -190,13 +250,33 @@ def misused() -> Any:
     return False
 
 
-def undoable(name, *script, undo_script=(), **options):
-    return with_compensation(do(name, *script, **options), lambda value: undo(value, *undo_script))
+@plain_step
+def plain_but_refuses(name: str) -> Any:
+    return Failure(No(name))
+
+
+@plain_step
+async def fetch_row() -> Row:
+    return Row(7)
+
+
+@step
+def safe_in_disguise(name: str) -> Result[str, Exception]:
+    return safe(_act)(name, ["lose"]).map(str)
+
+
+@step
+def refuse_with_an_exception(name: str) -> Result[str, Exception]:
+    return Failure(ValueError(name))
+
+
+def undoable(name, *script, undo_script=(), undo_after=None, **options):
+    return with_compensation(do(name, *script, **options), lambda value: undo(value, *undo_script, after=undo_after))
 
 
 def in_turn(first, *rest):
     for each in rest:
-        each._used = True  # Some are never reached, and here that is no mistake.
+        Graph().add("used", each)  # Some are never reached, and one that has been handed over gives no warning.
         first = first.bind(lambda _, each=each: each)
     return first
 
@@ -216,4 +296,14 @@ STEPS = [
     refuse_with,
     overdraw,
     misused,
+    retried_if_busy,
+    undo_in_pairs,
+    slowly,
+    slowly_within_its_timeout,
+    hang,
+    cancel_and_act,
+    plain_but_refuses,
+    fetch_row,
+    safe_in_disguise,
+    refuse_with_an_exception,
 ]

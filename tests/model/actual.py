@@ -1,8 +1,12 @@
 """Builds a generated program from the library's own parts, runs it, and records what it did."""
 
 import asyncio
+import signal
+import threading
 import time
+from collections import Counter
 from itertools import count
+from random import Random
 
 from returns.result import Failure, Success
 
@@ -21,10 +25,12 @@ from saga_result import (
     step,
     step_info,
     succeed,
+    unwind,
     with_compensation,
     with_precompensation,
 )
 from tests.model import programs as p
+from tests.model.spellings import Speller
 
 TURNS = 40  # Of the loop: enough for a cancellation to pass through the deepest nest of groups.
 
@@ -35,130 +41,191 @@ def plain(thing):
         return (plain(thing.cause), tuple(plain(failure.error) for failure in thing.failures))
     if isinstance(thing, KeyboardInterrupt | asyncio.CancelledError):
         return "cancel"
+    if isinstance(thing, TypeError) and "must return a saga" in str(thing):
+        return "misuse"
     return thing.args[0] if isinstance(thing, p.Boom) else thing
 
 
 class Actual:
-    def __init__(self, program, *, is_async, observed=True):
-        self.program, self.is_async = program, is_async
+    """`run` and each `run_pending` set `outcome`, `effects`, `started`, `pending` and `journal`.
+
+    `spelling` seeds the choice among equivalent ways to write the program, and 0 is the plainest.
+    """
+
+    def __init__(self, program, *, is_async, observed=True, spelling=0):
+        self.program, self.is_async, self.observed, self.spelling = program, is_async, observed, spelling
+        self.cancellation = asyncio.CancelledError if is_async else KeyboardInterrupt
         self.clock = count()
-        self.effects = []  # (name, attempt), what it was given, and the clock at its start.
+        self.turns = Counter()
         self.ends = {}
         self.keys = {}
         self.succeeded = set()
-        self.started = set()
-        self.rollback = None
-        self.journal = Journal()
-        self.options = {
-            "compensate_on": program.compensate_on,
-            "compensate_on_cancel": program.compensate_on_cancel,
-            "parallel_undo": program.parallel_undo,
-            "observers": [self.journal] if observed else [],
-        }
-        self.outcome = self.run(self.build(program.root, None))
+        self.interrupted = set()
+        self.sources = []
 
-    def run(self, root):
-        cancellation = asyncio.CancelledError if self.is_async else KeyboardInterrupt
+    def run(self):
+        self.execute(self.build(self.program.root, None), self.program.options)
+
+    def run_pending(self, options):
+        self.execute(unwind(self.pending), options)
+
+    def execute(self, root, options):
+        self.effects = []  # (name, turn, attempt), what it was given, and the clock at its start.
+        self.started = set()
+        self.journal = Journal()
+        self.rollback = None
+        given = {name: value for name, value in vars(options).items() if value is not None}
+        self.outcome = self.outcome_of(root, {**given, "observers": [self.journal] if self.observed else []})
+        self.pending = self.rollback.pending if self.rollback else self.journal.pending if self.observed else None
+
+    def outcome_of(self, root, options):
         try:
-            result = asyncio.run(self.run_async(root)) if self.is_async else run(root, **self.options)
+            result = asyncio.run(self.run_async(root, options)) if self.is_async else run(root, **options)
         except RollbackError as error:
             self.rollback = error
             return ("rollback", plain(error))
-        except p.Boom as error:
+        except (p.Boom, TypeError) as error:
             return ("raised", plain(error))
-        except cancellation:
+        except self.cancellation:
             return ("cancelled", "cancel")
         return ("ok", result.unwrap()) if isinstance(result, Success) else ("refused", result.failure())
 
-    async def run_async(self, root):
+    async def run_async(self, root, options):
         self.task = asyncio.current_task()
-        return await run_async(root, **self.options)
+        return await run_async(root, **options)
 
-    async def cancel(self):
-        self.task.cancel()
+    def picker(self, node):
+        """Seeded by the node, because branches may reach their nodes in any order."""
+        if not self.spelling:
+            return lambda *choices: choices[0]
+        random = Random(f"{self.spelling}{node}")
+        return lambda *choices: random.choice(choices)
+
+    def interrupt(self):
+        """Press Ctrl-C. From another thread there is no telling when it would arrive, so there the step raises it."""
+        if threading.current_thread() is not threading.main_thread():
+            raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
+
+    async def send_cancel(self):
+        self.task.cancel() if self.is_async else self.interrupt()
         for _ in range(TURNS):
             await asyncio.sleep(0)
 
-    def step(self, node, given):
-        def begin():
-            info = step_info()
-            self.effects.append(((node.name, info.attempt), given, next(self.clock)))
-            self.keys.setdefault(node.name, set()).add(info.key)
-            cancels = info.attempt == 1 and node.name == self.program.cancel_at
-            if cancels and not self.is_async:
-                raise KeyboardInterrupt
-            return cancels
+    def begin(self, node, given):
+        """Record an attempt. Give its effect, and whether a cancellation is to be sent during it."""
+        info, cancel = step_info(), self.program.cancel
+        self.turns[node.name] += info.attempt == 1
+        effect = (node.name, self.turns[node.name], info.attempt)
+        self.effects.append((effect, given, next(self.clock)))
+        self.keys[effect] = info.key
+        cancels = cancel is not None and effect == (cancel.at, 1, 1)
+        if cancels and not cancel.sent:
+            self.ends[effect] = next(self.clock)
+            raise self.cancellation
+        return effect, cancels
 
-        def answer():
-            attempt = step_info().attempt
-            does = node.script[attempt - 1]
-            if does == "ok":
-                self.succeeded.add(node.name)
-                return Success(node.name)
-            if does == "refuse":
-                return Failure(node.name)
-            raise does(f"{node.name}#{attempt}")
+    def answer(self, node, effect):
+        _, turn, attempt = effect
+        does = "ok" if node.heals and turn > 1 else node.script[attempt - 1]
+        if does == "ok":
+            self.succeeded.add(node.name)
+            return Success(node.name)
+        if does == "refuse":
+            return Failure(node.name)
+        raise does(f"{node.name}#{attempt}")
 
-        def blocking():
+    def step(self, node):
+        def blocking(given):
+            effect, cancels = self.begin(node, given)
             try:
-                if begin():
-                    asyncio.run_coroutine_threadsafe(self.cancel(), self.task.get_loop()).result()
+                if cancels and self.is_async:
+                    asyncio.run_coroutine_threadsafe(self.send_cancel(), self.task.get_loop()).result()
+                elif cancels:
+                    self.interrupt()
                 if node.delay:
                     time.sleep(node.delay / 5000)
-                return answer()
+                return self.answer(node, effect)
             finally:
-                self.ends[node.name, step_info().attempt] = next(self.clock)
+                self.ends[effect] = next(self.clock)
 
-        async def awaiting():
+        async def awaiting(given):
+            effect, cancels = self.begin(node, given)
             try:
-                if begin():
-                    await self.cancel()
+                if cancels:
+                    await self.send_cancel()
                 for _ in range(node.delay * 3):
                     await asyncio.sleep(0)
-                return answer()
+                return self.answer(node, effect)
+            except asyncio.CancelledError:
+                self.interrupted.add(node.name)
+                raise
             finally:
-                self.ends[node.name, step_info().attempt] = next(self.clock)
+                self.ends[effect] = next(self.clock)
 
         retry = Retry(on=p.Flaky, attempts=len(node.script), initial=0) if len(node.script) > 1 else None
-        return step(awaiting if node.is_async else blocking, name=node.name, retry=retry)()
+        return step(awaiting if node.is_async else blocking, name=node.name, retry=retry)
 
     def build(self, node, given):
         match node:
             case p.Step():
-                return self.step(node, given)
+                return self.step(node)(given)
             case p.Pure(name, "cause"):
                 return rollback_cause().map(lambda cause: self.note(name, plain(cause)))
             case p.Pure(name, does):
                 return succeed(name) if does == "ok" else fail(name)
-            case p.Apply(name, method, source, does):
-
-                def function(value):
-                    if isinstance(does, type):
-                        raise does(name)
-                    if method != "bind_result":
-                        return (name, value)
-                    return Success((name, value)) if does == "ok" else Failure(name)
-
-                return getattr(self.build(source, given), method)(function)
+            case p.Apply():
+                return self.apply(node, given)
             case p.Bind(source, then):
-                return self.build(source, given).bind(lambda value: self.build(then, value))
+                return self.build(source, given).bind(self.function(then))
             case p.Lash(source, then):
-                return self.build(source, given).lash(lambda error: self.build(then, error))
+                return self.build(source, given).lash(self.function(then))
             case p.Catch(source, kind):
                 return self.build(source, given).catch(kind, lambda error: ("caught", plain(error)))
             case p.Compensated(action, undo):
-                return with_compensation(self.build(action, given), lambda value: self.build(undo, value))
-            case p.Precompensated(action, undo):
-                return with_precompensation(self.build(action, given), self.build(undo, given))
+                return with_compensation(self.build(action, given), self.function(undo))
+            case p.Miscompensated(_, action):
+                return with_compensation(self.build(action, given), self.wrong_once(node))
+            case p.Precompensated(action, undo, fenced):
+                return with_precompensation(self.build(action, given), self.build(undo, given), fenced=fenced)
             case p.Commit(action):
                 return commit(self.build(action, given))
             case p.Group():
                 return self.group(node, given)
-            case p.Body(statements):
-                return self.body(statements)(given)
+            case p.Body():
+                return self.body(node)(given)
+
+    def function(self, node):
+        """From a value to the node's saga. A step or a body is such a function as it stands."""
+        if isinstance(node, p.Step | p.Body) and self.picker(node)(False, True):
+            return self.step(node) if isinstance(node, p.Step) else self.body(node)
+        return lambda value: self.build(node, value)
+
+    def wrong_once(self, node):
+        calls = count()
+
+        def undo(value):
+            if next(calls):
+                return self.build(node.undo, value)
+            if node.raises:
+                raise p.Bug(node.name)
+            return None
+
+        return undo
+
+    def apply(self, node, given):
+        def function(value):
+            if isinstance(node.does, type):
+                raise node.does(node.name)
+            if node.method != "bind_result":
+                return (node.name, value)
+            return Success((node.name, value)) if node.does == "ok" else Failure(node.name)
+
+        return getattr(self.build(node.source, given), node.method)(function)
 
     def note(self, name, cause):
-        self.effects.append(((name, 1), cause, next(self.clock)))
+        self.turns[name] += 1
+        self.effects.append(((name, self.turns[name], 1), cause, next(self.clock)))
         return name
 
     def group(self, node, given):
@@ -177,29 +244,9 @@ class Actual:
             nodes.append(graph.add(f"{node.name}.{index}", branch(index), *(nodes[need] for need in needs)))
         return graph.build(nodes[-1], limit=node.limit)
 
-    def body(self, statements):
-        """Real source code, because the library reads a body's bytecode to tell `except` from `finally`."""
-        parts = []
-
-        def part(thing):
-            parts.append(thing)
-            return f"parts[{len(parts) - 1}]"
-
-        def block(statements, *last):
-            lines = [line for statement in statements for line in source(statement)]
-            return [f"    {line}" for line in [*lines, *last] or ["pass"]]
-
-        def source(statement):
-            match statement:
-                case p.Return():
-                    return ["return value"]
-                case p.Raise(name, kind):
-                    return [f"if parts: raise {part(kind)}({name!r})"]
-                case p.Try(tried, kind, handler, reraises, cleanup):
-                    handling = [f"except {part(kind)}:", *block(handler, *["raise"] * reraises)]
-                    return ["try:", *block(tried), *handling, "finally:", *block(cleanup)]
-            return [f"value = yield from build({part(statement)}, value)"]
-
-        scope = {"parts": parts, "build": self.build}
-        exec("\n".join(["def body(value):", *block(statements, "return value", "yield")]), scope)
+    def body(self, node):
+        speller = Speller(self.picker(node))
+        self.sources.append(source := speller.source(node.statements))
+        scope = {"parts": speller.parts, "build": self.build}
+        exec(source, scope)
         return saga(scope["body"])

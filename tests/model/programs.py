@@ -24,6 +24,7 @@ class Step:
     script: tuple  # What each attempt does: "ok", "refuse" or an exception class. Its length is the retry budget.
     is_async: bool
     delay: int
+    heals: bool  # Whether it succeeds when its undo is run again.
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,20 @@ class Compensated:
 
 
 @dataclass(frozen=True)
+class Miscompensated:
+    """`with_compensation` of a step, whose undo function goes wrong once: it raises, or else returns no saga."""
+
+    name: str
+    action: Step
+    undo: Step
+    raises: bool
+
+
+@dataclass(frozen=True)
 class Precompensated:
     action: object
     undo: object
+    fenced: bool
 
 
 @dataclass(frozen=True)
@@ -117,42 +129,68 @@ class Return:
 
 
 @dataclass(frozen=True)
+class Options:
+    compensate_on: tuple = ()
+    compensate_on_cancel: bool = False
+    on_undo_failure: str | None = None  # None leaves the option out.
+    parallel_undo: bool | str = False
+
+
+@dataclass(frozen=True)
+class Cancel:
+    """A cancellation during the first attempt at a step. It is sent from outside, or else the step raises it."""
+
+    at: str
+    sent: bool
+
+
+@dataclass(frozen=True)
 class Program:
     root: object
-    cancel_at: str | None
-    compensate_on: tuple
-    compensate_on_cancel: bool
-    parallel_undo: bool
+    options: Options = Options()
+    cancel: Cancel | None = None
+    later: tuple = ()  # The options of each later `unwind` of what is pending.
 
 
-ENDINGS = st.sampled_from(["ok"] * 9 + ["refuse", "refuse", Flaky, Bug])
-KINDS = st.sampled_from([Flaky, Bug, Boom])
+ENDINGS = ["ok"] * 14 + ["refuse"] * 3 + [Flaky, Bug, Boom]
 SHAPES = ["step", "undoable", "undoable", "compensated", "precompensated", "body", "body", "group", "group", "bind"]
-SHAPES += ["lash", "catch", "commit", "apply", "pure"]
+SHAPES += ["lash", "catch", "commit", "apply", "pure", "compensated"]
 
 
 class Writer:
-    """Draws one program, giving each part of it a name of its own."""
+    """Writes one program, giving each part of it a name of its own. `pick` chooses one of its arguments."""
 
-    def __init__(self, draw, concurrent):
-        self.draw = draw
+    def __init__(self, pick, concurrent):
+        self.pick = pick
         self.concurrent = concurrent
         self.numbers = count()
-
-    def pick(self, *choices):
-        return self.draw(st.sampled_from(choices))
+        self.endings = pick(ENDINGS, ENDINGS + ["ok"] * 40)  # With few failures, a program gets deep before it ends.
 
     def name(self, prefix):
         return f"{prefix}{next(self.numbers)}"
 
-    def step(self, undoing):
-        script = self.pick((), (), (), (), (Flaky,), (Flaky, Flaky)) + (self.draw(ENDINGS),) * self.pick(1, 1, 2)
+    def step(self, undoing, *endings):
+        ending = self.pick(*(endings or (ENDINGS if undoing else self.endings)))
+        script = self.pick((), (), (), (), (Flaky,), (Flaky, Flaky)) + (ending,) * self.pick(1, 1, 2)
         delay = self.pick(0, 0, 1, 3) if self.concurrent else 0
-        return Step(self.name("undo" if undoing else "step"), script, self.pick(False, True), delay)
+        heals = undoing and self.pick(False, True)
+        return Step(self.name("undo" if undoing else "step"), script, self.pick(False, True), delay, heals)
+
+    def undoable(self, undoing):
+        action, undo = self.step(undoing), self.step(True)
+        match self.pick(*["after"] * 12, *["before"] * 6, *["amiss"] * (not undoing)):
+            case "after":
+                return Compensated(action, undo)
+            case "before":
+                return Precompensated(action, undo, self.pick(False, True))
+        return Miscompensated(self.name("function"), action, undo, self.pick(False, True))
 
     def saga(self, depth, undoing=False):
         def inner():
             return self.saga(depth - 1, undoing)
+
+        def action():
+            return inner() if self.pick(False, True) else Body(self.block(depth - 1, undoing, least=1))
 
         def undo():
             return self.saga(self.pick(0, 0, depth - 1), undoing=True)
@@ -161,11 +199,11 @@ class Writer:
             case "step":
                 return self.step(undoing)
             case "undoable":
-                return self.pick(Compensated, Compensated, Precompensated)(self.step(undoing), self.step(True))
+                return self.undoable(undoing)
             case "compensated":
-                return Compensated(inner(), undo())
+                return Compensated(action(), undo())
             case "precompensated":
-                return Precompensated(inner(), undo())
+                return Precompensated(inner(), undo(), self.pick(False, True))
             case "body":
                 return Body(self.block(depth - 1, undoing, least=1))
             case "group":
@@ -173,15 +211,18 @@ class Writer:
             case "bind":
                 return Bind(inner(), inner())
             case "lash":
-                return Lash(inner(), inner())
+                return Lash(self.pick(lambda source: source, self.then_refuse)(inner()), inner())
             case "catch":
-                return Catch(inner(), self.draw(KINDS))
+                return Catch(inner(), self.pick(Flaky, Bug, Boom))
             case "commit":
-                return Commit(inner())
+                return Commit(action())
             case "apply":
-                return Apply(self.name("apply"), self.pick("map", "bind_result", "alt"), inner(), self.draw(ENDINGS))
+                return Apply(self.name("apply"), self.pick("map", "bind_result", "alt"), inner(), self.pick(*ENDINGS))
             case _:
                 return Pure(self.name("pure"), self.pick("ok", "refuse", "cause" if undoing else "ok"))
+
+    def then_refuse(self, source):
+        return Bind(source, Pure(self.name("pure"), "refuse"))
 
     def group(self, branches):
         needs = None
@@ -189,44 +230,83 @@ class Writer:
             needs = tuple(tuple(j for j in range(i) if self.pick(False, True)) for i in range(len(branches)))
         return Group(self.name("group"), branches, needs, self.pick(None, 1, 2) if self.concurrent else 1)
 
-    def block(self, depth, undoing, least=0, most=3, returns=True):
-        return tuple(self.statement(depth, undoing, returns) for _ in range(self.draw(st.integers(least, most))))
+    def block(self, depth, undoing, least=0, most=3):
+        return tuple(self.statement(depth, undoing) for _ in range(self.pick(*range(least, most + 1))))
 
-    def handler(self, depth, undoing, returns):
-        """A `return` here stands alone: with one to come, no exception would be in flight for the steps before it."""
-        if returns and self.pick(*[False] * 7, True):
-            return (Return(),)
-        return self.block(depth, undoing, most=2, returns=False)
-
-    def statement(self, depth, undoing, returns):
-        match self.pick(*["saga"] * 12, *["try"] * 7 * (depth > 0), "raise", *["return"] * returns):
+    def statement(self, depth, undoing):
+        match self.pick(*["saga"] * 14, *["try"] * 7 * (depth > 0), "raise", "return"):
             case "saga":
                 return self.saga(depth, undoing)
             case "try":
                 return Try(
-                    self.block(depth - 1, undoing, least=1, returns=returns),
-                    self.pick((), Flaky, Bug, Boom, Exception, BaseException),
-                    self.handler(depth - 1, undoing, returns),
+                    self.block(depth - 1, undoing, least=1) + self.trouble(undoing),
+                    self.pick((), Flaky, Bug, Boom, Exception, Exception, BaseException),
+                    self.handler(depth - 1, undoing),
                     self.pick(False, True),
-                    self.handler(depth - 1, undoing, returns),
+                    self.handler(depth - 1, undoing),
                 )
             case "raise":
                 return Raise(self.name("raise"), self.pick(Flaky, Bug))
             case _:
                 return Return()
 
+    def trouble(self, undoing):
+        """Often nothing; else a statement that raises, so that handlers are reached."""
+
+        def raising():
+            if self.pick(False, False, True):
+                return Apply(self.name("apply"), "map", Pure(self.name("pure"), "ok"), self.pick(Flaky, Bug))
+            return self.step(undoing, Flaky, Bug, Boom)
+
+        match self.pick("none", "none", "one", "one", "several"):
+            case "one":
+                return (raising(),)
+            case "several":
+                return (self.group((raising(), raising())),)
+        return ()
+
+    def handler(self, depth, undoing):
+        """Often with a refusal among its statements, since what that means depends on what is being handled."""
+        block = self.block(depth, undoing, most=2)
+        if self.pick(False, False, True):
+            at = self.pick(*range(len(block) + 1))
+            return (*block[:at], self.refusal(undoing), *block[at:])
+        return block
+
+    def refusal(self, undoing):
+        match self.pick("step", "step", "fail", "alt", "catch", "body", "group"):
+            case "step":
+                return self.step(undoing, "refuse")
+            case "fail":
+                return Pure(self.name("pure"), "refuse")
+            case "alt":
+                return Apply(self.name("apply"), "alt", self.step(undoing, "refuse"), "ok")
+            case "catch":
+                return Catch(self.step(undoing, Bug), Bug)
+            case "body":
+                return Body((self.step(undoing, "refuse"),))
+        return self.group((self.pick(self.step(undoing, "refuse"), Pure("either", "refuse")), self.step(undoing)))
+
+    def unwinding(self):
+        """The options that say how to unwind."""
+        parallel_undo = self.pick(False, "branches", "branches", True) if self.concurrent else False
+        on_undo_failure = self.pick(None, None, "continue", None if parallel_undo is True else "hold")
+        return {"parallel_undo": parallel_undo, "on_undo_failure": on_undo_failure}
+
+    def program(self, depth=3):
+        root = Body(self.block(depth, False, least=1))
+        if self.pick(False, True):
+            root = self.then_refuse(root)
+        compensate_on = self.pick((), (Flaky,), (Flaky, Bug), (Exception,))
+        options = Options(compensate_on, self.pick(True, False, True), **self.unwinding())
+        return Program(root, options, later=(Options(**self.unwinding()), Options(**self.unwinding())))
+
+
+def writer(draw, concurrent):
+    """Unless `concurrent`, groups have `limit=1` and undos run in turn, so that a program has one possible history."""
+    return Writer(lambda *choices: choices[draw(st.integers(0, len(choices) - 1))], concurrent)
+
 
 @st.composite
-def programs(draw, *, concurrent=False, depth=3):
-    """Unless `concurrent`, groups have `limit=1`, so that the program has one possible history."""
-    writer = Writer(draw, concurrent)
-    root = Body(writer.block(depth, False, least=1))
-    if writer.pick(False, True):
-        root = Bind(root, Pure("end", "refuse"))
-    return Program(
-        root,
-        cancel_at=None,
-        compensate_on=writer.pick((), (Flaky,), (Flaky, Bug), (Exception,)),
-        compensate_on_cancel=writer.pick(False, True),
-        parallel_undo=concurrent and writer.pick(False, False, True),
-    )
+def programs(draw, *, concurrent=False):
+    return writer(draw, concurrent).program()

@@ -1,5 +1,6 @@
 """The monad laws, on effects and pending undos as well as on results."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -9,11 +10,12 @@ from tests.model.actual import Actual
 from tests.model.test_programs import both_runners, thorough
 
 fewer = settings(thorough, max_examples=thorough.max_examples // 4)
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
 
 
 @st.composite
 def three_sagas(draw):
-    writer = p.Writer(draw, concurrent=False)
+    writer = p.writer(draw, concurrent=False)
     return [writer.saga(2) for _ in range(3)]
 
 
@@ -22,7 +24,8 @@ class Law(Actual):
 
     def __init__(self, side, nodes, is_async, then_fail):
         self.side, self.nodes, self.then_fail = side, nodes, then_fail
-        super().__init__(p.Program(None, None, (), False, False), is_async=is_async)
+        super().__init__(p.Program(None), is_async=is_async)
+        self.run()
 
     def build(self, node, given):
         if node is not None:

@@ -4,14 +4,12 @@
 """
 
 import os
-from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from saga_result import RollbackError, run, unwind
 from tests.model import programs as p
 from tests.model.actual import Actual
 from tests.model.reference import Model
@@ -19,93 +17,115 @@ from tests.model.reference import Model
 EXAMPLES = os.environ.get("SAGA_EXAMPLES")
 
 thorough = settings(
-    max_examples=int(EXAMPLES or 100),
+    max_examples=int(EXAMPLES or 200),
     derandomize=EXAMPLES is None,
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
 both_runners = pytest.mark.parametrize("is_async", [False, True], ids=["run", "run_async"])
+spellings = st.integers(1, 1000)
+
+# Python 3.14 warns of a `return` in a `finally`, which a body may still have.
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
 
 
-def assert_same_effects(actual, expected):
-    assert {effect: given for effect, given, _ in actual.effects} == {key: each[0] for key, each in expected.items()}
+def assert_same_run(actual, model):
+    assert actual.outcome == model.outcome
+    expected = {effect: given for effect, (given, _) in model.effects.items()}
+    assert {effect: given for effect, given, _ in actual.effects} == expected
     assert len(actual.effects) == len(expected)
     for effect, _, began in actual.effects:
-        assert [earlier for earlier in expected[effect][1] if actual.ends[earlier] > began] == [], effect
-
-
-def run_pending(actual):
-    actual.program = replace(actual.program, cancel_at=None)
-    with suppress(RollbackError):
-        run(unwind(actual.journal.pending))
-
-
-def check(program, is_async, observed):
-    actual = Actual(program, is_async=is_async, observed=observed)
-    model = Model(program, is_async=is_async, started=actual.started)
-    assert actual.outcome == model.outcome
-    assert_same_effects(actual, model.effects)
+        assert [earlier for earlier in model.effects[effect][1] if actual.ends[earlier] > began] == [], effect
     if actual.rollback:
         assert len(actual.rollback.pending) == len(model.pending)
-    if observed:
+    if actual.observed:
         assert sorted(actual.journal.in_doubt) == sorted(model.in_doubt)
         assert len(actual.journal.pending) == len(model.pending)
-        if all(isinstance(undo.saga, p.Step) for undo in model.pending):
-            actual.effects.clear()
-            run_pending(actual)
-            first_attempts = [(name, given) for (name, attempt), given, _ in actual.effects if attempt == 1]
-            assert first_attempts == [(undo.saga.name, undo.given) for undo in model.pending]
-    assert all(len(keys) == 1 for keys in actual.keys.values())
-    assert len(set().union(*actual.keys.values())) == len(actual.keys)
+
+
+def assert_same_keys(actual, model):
+    def sharing_a_key(keys):
+        settled = {effect: key for effect, key in keys.items() if effect[0] not in model.racing}
+        return {frozenset(effect for effect in settled if settled[effect] == key) for key in settled.values()}
+
+    assert sharing_a_key(actual.keys) == sharing_a_key(model.keys)
+    assert len({(name, key) for (name, _, _), key in actual.keys.items()}) == len(set(actual.keys.values()))
+
+
+def check(program, is_async, observed=True, spelling=0):
+    actual = Actual(program, is_async=is_async, observed=observed, spelling=spelling)
+    model = Model(program, is_async=is_async)
+    try:
+        actual.run()
+        model.run(actual.started)
+        assert_same_run(actual, model)
+        for options in program.later:
+            if actual.pending:
+                actual.run_pending(options)
+                model.run_pending(options, actual.started)
+                assert_same_run(actual, model)
+        assert_same_keys(actual, model)
+    except AssertionError as error:
+        error.add_note("\n\n".join(actual.sources))
+        raise
 
 
 @both_runners
 @thorough
-@given(program=p.programs(), observed=st.booleans())
-def test_programs_match_the_model(program, is_async, observed):
-    check(program, is_async, observed)
+@given(program=p.programs(), observed=st.booleans(), spelling=spellings)
+def test_programs_match_the_model_however_they_are_spelled(program, is_async, observed, spelling):
+    for each in (0, spelling, spelling + 1):
+        check(program, is_async, observed, each)
 
 
 @both_runners
 @thorough
-@given(program=p.programs(concurrent=True), observed=st.booleans())
-def test_concurrent_programs_match_the_model(program, is_async, observed):
-    check(program, is_async, observed)
+@given(program=p.programs(concurrent=True), observed=st.booleans(), spelling=spellings)
+def test_concurrent_programs_match_the_model(program, is_async, observed, spelling):
+    check(program, is_async, observed, spelling)
 
 
 @both_runners
 @thorough
-@given(program=p.programs(), observed=st.booleans(), data=st.data())
-def test_cancelled_programs_match_the_model(program, is_async, observed, data):
-    check(cancelled(program, data), is_async, observed)
+@given(program=p.programs(), observed=st.booleans(), spelling=spellings, data=st.data())
+def test_cancelled_programs_match_the_model(program, is_async, observed, spelling, data):
+    program = data.draw(st.sampled_from(cancelled(program)))
+    for each in (0, spelling):
+        check(program, is_async, observed, each)
 
 
 @both_runners
 @thorough
-@given(program=p.programs(concurrent=True), data=st.data())
-def test_cancelling_concurrent_programs_loses_no_undo(program, is_async, data):
+@given(program=p.programs(concurrent=True), spelling=spellings, data=st.data())
+def test_cancelling_concurrent_programs_loses_no_undo(program, is_async, spelling, data):
+    check_books(data.draw(st.sampled_from(cancelled(program))), is_async, spelling)
+
+
+def check_books(program, is_async, spelling=0):
     """Where a cancellation finds each branch is a matter of timing, so this checks only that the books balance."""
-    program = cancelled(program, data)
-    actual = Actual(program, is_async=is_async)
-    ran = {name for (name, _), _, _ in actual.effects}
-    assert {effect for effect, _, _ in actual.effects if effect[0] in actual.keys} == set(actual.ends)
-    if program.cancel_at in ran:
+    actual = Actual(program, is_async=is_async, spelling=spelling)
+    actual.run()
+    assert set(actual.keys) == set(actual.ends)
+    if program.cancel and actual.turns[program.cancel.at]:
         assert actual.outcome[0] in ("cancelled", "rollback")
-    if actual.outcome[0] != "ok":
-        done = set(actual.succeeded)
-        run_pending(actual)
-        for action, undo in undoable_steps(program.root):
-            runs = sum(effect == (undo.name, 1) for effect, _, _ in actual.effects)
-            assert bool(runs) == (action.name in done)
-            assert runs == 1 or undo.name not in done
+    if actual.outcome[0] == "ok":
+        return
+    done, interrupted = set(actual.succeeded), set(actual.interrupted)
+    actual.run_pending(p.Options(on_undo_failure="continue"))
+    for action, undo in undoable_steps(program.root):
+        assert bool(actual.turns[undo.name]) == (action.name in done)
+        assert undo.name not in done or not any(effect[0] == undo.name for effect, _, _ in actual.effects)
+        assert undo.name not in interrupted
+        assert action.name not in interrupted or not program.options.compensate_on_cancel
 
 
-def cancelled(program, data):
-    """The program, cancelled at one of the steps or undos that it reaches."""
-    reached = Model(program, is_async=False, started=None).effects
-    names = [name for name, attempt in reached if attempt == 1 and not name.startswith("pure")]
-    return replace(program, cancel_at=data.draw(st.sampled_from(names or [None])))
+def cancelled(program):
+    """The program, cancelled in each way at each of the steps and undos that it reaches."""
+    model = Model(program, is_async=False)
+    model.run()
+    cancels = [p.Cancel(name, sent) for name, _, attempt in model.keys if attempt == 1 for sent in (True, True, False)]
+    return [replace(program, cancel=cancel) for cancel in cancels] or [program]
 
 
 def undoable_steps(node):
