@@ -2,7 +2,7 @@
 
 from saga_result._core.observer import Observer, RunEnd, RunStart
 from saga_result._core.options import Options
-from saga_result._errors import DeadlineExceeded, RollbackError
+from saga_result._errors import DeadlineExceeded, OperatorError, RestartRefused, RollbackError, RolledBack
 from saga_result._journal.journal import Journal
 from saga_result._local import run, run_async
 from saga_result._model.compensation import commit, rollback_cause, with_compensation, with_precompensation
@@ -22,9 +22,12 @@ __all__ = [
     "Journal",
     "Node",
     "Observer",
+    "OperatorError",
     "Options",
+    "RestartRefused",
     "Retry",
     "RollbackError",
+    "RolledBack",
     "RunEnd",
     "RunStart",
     "Saga",

@@ -56,3 +56,15 @@ def _shown(failure: UndoFailure) -> BaseException:
 
 class DeadlineExceeded(TimeoutError):
     """The run's `deadline` passed between two steps, so the next one was not started and the run was unwound."""
+
+
+class RolledBack(Exception):
+    """An operator has rolled the saga back, and every undo has run."""
+
+
+class RestartRefused(Exception):
+    """An engine ran a workflow again from a point where its saga would repeat an effect, or build on an undone one."""
+
+
+class OperatorError(Exception):
+    """An `Operator` did not do what it was asked, and has changed nothing. The message is one line, and says why."""

@@ -27,6 +27,10 @@ class Attempt:
     def info(self) -> StepInfo:
         raise NotImplementedError
 
+    def identity(self) -> Place | StepInfo:
+        """What `step_info()` makes its answer from."""
+        return self.info()
+
     def interrupt(self, exception: BaseException) -> None:
         """A cancellation has come, and the runner is not passing it on to the step."""
         raise NotImplementedError
@@ -41,7 +45,7 @@ class Attempt:
 
     def start(self) -> Reply:
         """Call the function here and now. If the reply is `AWAITABLE`, `finish` awaits it."""
-        token = current.set(self.info())
+        token = current.set(self.identity())
         try:
             return self.step.returned(self.step.function(*self.args, **self.kwargs), awaited=False)
         except BaseException as exception:
@@ -50,7 +54,7 @@ class Attempt:
             current.reset(token)
 
     async def finish(self, reply: Reply) -> Reply:
-        token = current.set(info := self.info())
+        token = current.set(info := self.identity())
         try:
             while reply.verdict is AWAITABLE:
                 reply = self.step.returned(await reply.payload, awaited=True)
@@ -99,6 +103,9 @@ class Call(Attempt):
 
     def info(self) -> StepInfo:
         return self.place.info(self.attempt)
+
+    def identity(self) -> Place | StepInfo:
+        return self.place if self.attempt == 1 else self.info()
 
     def interrupt(self, exception: BaseException) -> None:
         cancellation.interrupt(self.lane.run, exception)

@@ -43,7 +43,7 @@ async def execute(saga: AnySaga, runner: Runner, options: Options) -> Outcome:
         try:
             ended = await runner.recover(ended, partial(_go_again, run, runner))
         except BaseException as exception:  # The engine has let go of the run.
-            ended = report(lane, cancellation.abort(run, exception), None, False)
+            ended = report(lane, cancellation.abort(run, exception), None, None)
     if run.observers:
         telling.tell_end(run, ended.end)
     return ended.outcome
@@ -76,7 +76,7 @@ def _configure(lane: Lane, runner: Runner, options: Options) -> RunStart | None:
 
 
 async def _finish(lane: Lane, runner: Runner, outcome: Outcome) -> Ended:
-    run, cause, unwinds = lane.run, None, False
+    run, cause, unwound_for = lane.run, None, None
     try:
         if runner.durable and run.abort is None:
             await runner.flush(run)
@@ -85,8 +85,8 @@ async def _finish(lane: Lane, runner: Runner, outcome: Outcome) -> Ended:
             runner.tracer.scope_ended(None, outcome, lane.stack, None)
         if type(outcome) is Failed:
             cause = outcome.error.cause if outcome.kind is ROLLBACK else outcome.error
-            unwinds = outcome.unwinds(run.policy)
-            if unwinds and lane.stack:
+            unwound_for = outcome if outcome.unwinds(run.policy) else None
+            if unwound_for and lane.stack:
                 outcome = cancellation.overtake(lane, await Rollback(lane, cause, interpret).run(runner) or outcome)
         else:
             lane.stack = None
@@ -94,7 +94,7 @@ async def _finish(lane: Lane, runner: Runner, outcome: Outcome) -> Ended:
         outcome = cancellation.abort(run, exception)
     if run.has_books and run.abort is None:
         outcome = _checked_by_hooks(run, outcome)
-    return report(lane, outcome, cause, unwinds)
+    return report(lane, outcome, cause, unwound_for)
 
 
 def _checked_by_hooks(run: Run, outcome: Outcome) -> Outcome:

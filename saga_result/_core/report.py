@@ -25,11 +25,11 @@ class Ended(NamedTuple):
     run: Run
     outcome: Outcome
     end: RunEnd
-    unwound: bool  # Whether its failure called for an unwind, however that went.
+    unwound_for: Failed | None  # The failure that called for an unwind, however that went.
     doubts: Mapping[str, Place]
 
 
-def report(lane: Lane, outcome: Outcome, cause: object, unwound: bool) -> Ended:
+def report(lane: Lane, outcome: Outcome, cause: object, unwound_for: Failed | None) -> Ended:
     run, failed = lane.run, outcome if type(outcome) is Failed else None
     stack, doubts = lane.stack, run.books.doubts if run.has_books else {}
     if run.has_books and run.books.missing:
@@ -40,10 +40,10 @@ def report(lane: Lane, outcome: Outcome, cause: object, unwound: bool) -> Ended:
         error.pending = pending(stack, cause, elsewhere) if elsewhere else standing
     if stack or doubts:
         _log(run, failed, undos(stack), doubts)
-    ending = _ending(run, failed, unwound and not lane.stack)
+    ending = _ending(run, failed, unwound_for is not None and not lane.stack)
     raised, in_doubt = failed is not None and failed.is_raised, tuple([each.name for each in doubts.values()])
     end = RunEnd(ending, failed and failed.error, raised, standing, in_doubt, run.host.now())
-    return Ended(run, outcome, end, unwound, doubts)
+    return Ended(run, outcome, end, unwound_for, doubts)
 
 
 def _log(run: Run, failed: Failed | None, standing: list[Undo], doubts: Mapping[str, Place]) -> None:

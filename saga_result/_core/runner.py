@@ -24,6 +24,10 @@ class Runner(Host):
 
     direct: Mode | None = None  # The core may call steps of this mode itself, as a plain call or await.
 
+    async def call(self, call: Call, attempts: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Give a call's last reply. A runner that knows it already need not make the attempts."""
+        return await attempts()
+
     async def attempt(self, call: Call) -> Reply:
         """Make one attempt at a step."""
         raise NotImplementedError

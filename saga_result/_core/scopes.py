@@ -117,9 +117,11 @@ def _end_precompensation(lane: Lane, scope: Scope, node: Precompensate, outcome:
 def _commit(lane: Lane, scope: Scope) -> None:
     if lane.run.host.durable:
         lane.run.pending_undos -= len(undos(lane.stack))
-    if lane.inside.action is not None and lane.landed > scope.landed:
+    if lane.landed > scope.landed and lane.inside.action is not None:
         lane.inside.action.bare = lane.last  # Only the action around the commit can reverse these steps now.
-    lane.stack = lane.late = None
+    elif lane.landed > scope.landed:
+        lane.run.committed = True
+    lane.stack, lane.late = None, lane.late if scope.outside.committing else None
 
 
 def _reversed_by(lane: Lane, scope: Scope) -> Place | str:

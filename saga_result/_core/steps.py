@@ -5,6 +5,7 @@ doubt: "already exists" may be the first attempt's own doing.
 """
 
 from contextvars import Token
+from functools import partial
 from typing import Any
 
 from returns.result import Success
@@ -60,7 +61,7 @@ async def run_steps(move: Invoke | Compensate, lane: Lane, runner: Runner, direc
                     answer = _raised(step, exception, place, token)
             if type(answer) is not Success:
                 if answer is None or answer.verdict not in _FINAL:
-                    answer, attempt = await _attempts(lane, runner, node, place, answer)
+                    answer, attempt = await _call(lane, runner, node, place, answer)
                 if answer.verdict is not DONE:
                     return cancellation.overtake(lane, _failed(lane, step, place, answer, attempt, move is node))
                 answer = NOTHING if answer.payload is None else Success(answer.payload)
@@ -100,31 +101,41 @@ def _land(lane: Lane, step: Step, place: Place, bare: bool) -> None:
             lane.run.books.doubts.pop(place.key, None)
 
 
-async def _attempts(lane: Lane, runner: Runner, node: Invoke, place: Place, reply: Reply | None) -> tuple[Reply, int]:
+async def _call(lane: Lane, runner: Runner, node: Invoke, place: Place, reply: Reply | None) -> tuple[Reply, int]:
     """Give the last reply, and the number of its attempt. `reply` is that of the first, if that has been made."""
-    call, hooked = Call(lane, node, place), None
+    call = Call(lane, node, place)
+    try:
+        reply = await runner.call(call, partial(_attempts, call, runner, reply))
+    except BaseException as exception:  # A signal, or the engine's own trouble. The step may have been made or not.
+        return Reply(ABORTED if isinstance(exception, Exception) else RAISED, exception), call.attempt
+    if reply.verdict is DONE and cancellation.has_arrived(lane) and not call.step.waits:
+        lane.late = place
+    return reply, call.attempt
+
+
+async def _attempts(call: Call, runner: Runner, reply: Reply | None) -> Reply:
+    lane, hooked = call.lane, None
     try:
         if reply is not None and reply.verdict is AWAITABLE:
             reply = await runner.finish(call, reply)
         while True:
             if reply is None:
                 _emit(lane, call.place, _UNDOING if lane.undoing else _RUNNING, call.attempt)
-                hooked = next(filter(None, (hook.answer(call.step) for hook in lane.inside.hooks)), None)
+                if lane.inside.hooks:
+                    hooked = next(filter(None, (hook.answer(call.step) for hook in lane.inside.hooks)), None)
                 reply = hooked or await runner.attempt(call)
-            if reply.verdict is DONE and cancellation.has_arrived(lane) and not call.step.waits:
-                lane.late = place
             if reply.verdict is DONE or (wait := call.wait_before_retry(reply)) is None:
-                return reply, call.attempt
+                return reply
             _emit(lane, call.place, State.RETRYING, call.attempt, reply.payload)
             if hooked:
                 call.began -= wait  # A test does not sit through the wait, but it counts against `within`.
             elif not _is_stopped(lane):
                 await runner.pause(call, wait)
             if _is_stopped(lane):
-                return Reply(RAISED, lane.run.abort.error if lane.run.abort else lane.run.cancellation), call.attempt
+                return Reply(RAISED, lane.run.abort.error if lane.run.abort else lane.run.cancellation)
             call.attempt, reply = call.attempt + 1, None
     except BaseException as exception:
-        return Reply(RAISED, exception), call.attempt
+        return Reply(RAISED, exception)
 
 
 def _is_stopped(lane: Lane) -> bool:

@@ -7,11 +7,12 @@ order of calls depends on the saga and on those answers, and never on timing.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Coroutine, Generator, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
 from contextvars import Context, copy_context
 from dataclasses import dataclass
+from functools import partial
 from types import coroutine
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Never, TypeVar
 
 from saga_result._core.group import Group
 from saga_result._core.runner import Runner
@@ -34,6 +35,31 @@ def drive(work: Coroutine[Any, Any, T]) -> T:
 @coroutine
 def park(request: object) -> Generator[object, Any, Any]:
     return (yield request)
+
+
+@dataclass(slots=True)
+class Errand(Generic[T]):
+    """Real waiting that a lane has to do. No other lane moves meanwhile, so it changes the order of nothing."""
+
+    work: Callable[[], Awaitable[T]]
+    result: Callable[[], T] | None = None
+
+    async def run(self) -> None:
+        try:
+            value = await self.work()
+            self.result = lambda: value
+        except BaseException as exception:
+            self.result = partial(_raise, exception)
+
+
+async def errand(work: Callable[[], Awaitable[T]]) -> T:
+    await park(request := Errand(work))
+    assert request.result is not None
+    return request.result()
+
+
+def _raise(exception: BaseException) -> Never:
+    raise exception
 
 
 class Split(NamedTuple):
@@ -99,6 +125,9 @@ class Turns:
                 parked, reply = self._ready.popleft()
                 try:
                     request = parked.send(reply)
+                    while isinstance(request, Errand):
+                        await request.run()
+                        request = parked.send(None)
                 except StopIteration as stop:
                     if parked.parent is None:
                         value: T = stop.value

@@ -5,19 +5,37 @@ from saga_result._core.bodies import is_failing
 from saga_result._core.cancellation import has_arrived, interrupt
 from saga_result._core.execute import deliver, execute
 from saga_result._core.outcomes import Failed, Outcome
+from saga_result._core.report import Ended
 from saga_result._core.run import Run
-from saga_result._core.turns import drive
-from saga_result._engine.calling import Caller, OnLoop, OnThisThread
-from saga_result._engine.durable import Durable, apply_defaults
+from saga_result._core.turns import drive, errand
+from saga_result._engine.calling import Caller, OnLoop, OnThisThread, record
+from saga_result._engine.durable import Durable, apply_defaults, can_be_stopped
+from saga_result._engine.history import Ending, Moment, moment, of_saga_types, remains_in
+from saga_result._engine.notes import (
+    HEADER,
+    Decision,
+    Mark,
+    Note,
+    Verb,
+    header_for,
+    note_for,
+    note_key,
+    notes_in,
+    run_id_after_restart,
+    run_id_from,
+)
+from saga_result._engine.operator import Decisions, Engine, StuckSaga, StuckStep, Workflow
+from saga_result._engine.recovering import GoAgain, Recovering
 from saga_result._engine.remote import RemoteAttempt, request_for, worker_retries
-from saga_result._engine.rounds import Rounds, Turn, aborted, deliver_picklable, refuse_cancel_option, run_id_from
+from saga_result._engine.rounds import Rounds, Turn, aborted, deliver_picklable, refuse_cancel_option
 from saga_result._local.awaiting import finish_timed, running_loop
 from saga_result._local.machine import jittered
 from saga_result._local.tasks import Tasks
 from saga_result._model import checks
+from saga_result._model.keys import NamedKeys
 from saga_result._model.misuse import claim, described
 from saga_result._model.step import ABORTED, DONE, RAISED, REFUSED, TIMED_OUT, UNSENT, Reply, step_of
-from saga_result._model.text import printable, type_name
+from saga_result._model.text import listing, printable, type_name
 from saga_result._wire.classes import blank_exception, descendants, only_one
 from saga_result._wire.codec import OPEN
 from saga_result._wire.replies import failure_of, is_packed, pack, replies_of, verdict_of
@@ -26,6 +44,7 @@ from saga_result._wire.requests import requests_of
 __all__ = [
     "ABORTED",
     "DONE",
+    "HEADER",
     "OPEN",
     "RAISED",
     "REFUSED",
@@ -33,20 +52,36 @@ __all__ = [
     "UNSENT",
     "Call",
     "Caller",
+    "Decision",
+    "Decisions",
     "Durable",
+    "Ended",
+    "Ending",
+    "Engine",
     "Failed",
+    "GoAgain",
+    "Mark",
+    "Moment",
+    "NamedKeys",
+    "Note",
     "OnLoop",
     "OnThisThread",
     "Outcome",
+    "Recovering",
     "RemoteAttempt",
     "Reply",
     "Rounds",
     "Run",
+    "StuckSaga",
+    "StuckStep",
     "Tasks",
     "Turn",
+    "Verb",
+    "Workflow",
     "aborted",
     "apply_defaults",
     "blank_exception",
+    "can_be_stopped",
     "checks",
     "claim",
     "deliver",
@@ -54,21 +89,32 @@ __all__ = [
     "descendants",
     "described",
     "drive",
+    "errand",
     "execute",
     "failure_of",
     "finish_timed",
     "has_arrived",
+    "header_for",
     "interrupt",
     "is_failing",
     "is_packed",
     "jittered",
+    "listing",
+    "moment",
+    "note_for",
+    "note_key",
+    "notes_in",
+    "of_saga_types",
     "only_one",
     "pack",
     "printable",
+    "record",
     "refuse_cancel_option",
+    "remains_in",
     "replies_of",
     "request_for",
     "requests_of",
+    "run_id_after_restart",
     "run_id_from",
     "running_loop",
     "step_of",

@@ -20,6 +20,11 @@ def apply_defaults(call: Call) -> tuple[Retry, float]:
     return call.retry, call.timeout
 
 
+def can_be_stopped(call: Call) -> bool:
+    """Whether a deadline or an operator's rollback applies to it. Neither does to an undo, or to clean-up."""
+    return not call.lane.shielded and not call.lane.cleaning
+
+
 def is_read(call: Call) -> bool:
     """Whether anything sees the step's value. Nothing does if it is a whole undo, so that need not be stored."""
     lane = call.lane

@@ -6,9 +6,8 @@ retry budget outlives a crash.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import Context
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 from returns.result import Result
@@ -43,8 +42,13 @@ class Turn(NamedTuple):
     context: Context  # The one to make it in.
 
 
-class Rounds(Durable, Desk[tuple[Call, float]]):
+Condition = Callable[[], bool]
+
+
+class Rounds(Durable, Desk[tuple[Call, float] | Condition]):
     def __init__(self) -> None:
+        super().__init__()
+        self._conditions: dict[Parked, Condition] = {}
         self._round: dict[Parked, Turn] = {}
         self._waits: dict[Call, float] = {}
         self._began: float | None = None
@@ -79,19 +83,19 @@ class Rounds(Durable, Desk[tuple[Call, float]]):
             reply = replies.unpack(data)
         except Exception as error:
             return Reply(ABORTED, error)
-        self.read(call, data)
-        make_picklable(reply.payload)  # It may be wrapped in the workflow's outcome.
-        if "traceback" in data:
-            object.__setattr__(reply.payload, "__cause__", StepTraceback(f"\n{data['traceback']}"))
-        return reply
+        return self.read(call, data, reply)
 
-    def read(self, call: Call, data: dict[str, Any]) -> None:
+    def read(self, call: Call, data: dict[str, Any], reply: Reply) -> Reply:
         """Take in what was stored beside a reply."""
         self.format_1 |= data["version"] == 1
         if "time" in data:
             began, ended = data["time"]
             self._began = self._began or began
             self._elapsed = max(self._elapsed, ended - self._began)
+        make_picklable(reply.payload)  # It may be wrapped in the workflow's outcome.
+        if "traceback" in data:
+            object.__setattr__(reply.payload, "__cause__", StepTraceback(f"\n{data['traceback']}"))
+        return reply
 
     async def pause(self, call: Call, seconds: float) -> None:
         self._waits[call] = seconds
@@ -100,20 +104,30 @@ class Rounds(Durable, Desk[tuple[Call, float]]):
         group.limit = group.limit or _WIDTH
         await park(Split(group, self))
 
-    def submit(self, parked: Parked, request: tuple[Call, float]) -> None:
-        self._round[parked] = Turn(*request, parked.new_context())
+    async def until(self, ready: Condition) -> bool:
+        """Let the other lanes run until `ready()`. Give False if none of them is left to make it true."""
+        await park(ready)
+        return ready()
 
-    async def collect(self) -> Iterable[tuple[Parked, Reply]]:
+    def submit(self, parked: Parked, request: tuple[Call, float] | Condition) -> None:
+        if isinstance(request, tuple):
+            self._round[parked] = Turn(*request, parked.new_context())
+        else:
+            self._conditions[parked] = request
+
+    async def collect(self) -> Iterable[tuple[Parked, Reply | None]]:
+        woken = [parked for parked, ready in self._conditions.items() if ready()]
+        if woken or not self._round:
+            woken = woken or list(self._conditions)
+            for parked in woken:
+                del self._conditions[parked]
+            return [(parked, None) for parked in woken]
         turns, self._round = self._round, {}
         try:
             replies = await self.perform(list(turns.values()))
         except BaseException as exception:
             replies = [Reply(ABORTED, exception)] * len(turns)
         return zip(turns, replies, strict=True)
-
-
-def run_id_from(*identity: object) -> str:
-    return sha256(json.dumps(identity).encode()).hexdigest()[:32]
 
 
 def aborted(call: Call, exception: BaseException) -> Reply:

@@ -33,7 +33,7 @@ from saga_result._wire.state import has_fields, origin_of, state_of, with_state
 
 __all__ = ["OPEN", "VERSION", "Codec", "lineage", "make_picklable", "restore"]
 
-VERSION = 1
+VERSION = 2
 
 _SINGLE = (*SCALARS, *LEAVES)
 _BUILT_IN = (*_SINGLE, list, *COLLECTIONS.values())

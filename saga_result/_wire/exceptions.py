@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from saga_result._errors import RollbackError, UndoFailure
+from saga_result._errors import RollbackError, UndoFailure, UndoRefusal
 from saga_result._model.text import type_name
 from saga_result._stack.pending import by_name_only, undo_names
 from saga_result._wire.classes import Incomplete, blank_exception, lineage, loaded
@@ -37,7 +37,9 @@ def _rollback(error: RollbackError, encode: Convert) -> dict[str, Any]:
         [step, _at_best(failure, encode) if number < _FAILURES_IN_FULL else type_name(failure)]
         for number, (step, failure) in enumerate(error.failures)
     ]
-    return {"cause": _at_best(error.cause, encode), "failures": failures, "pending": undo_names(error.pending)}
+    refused = [number for number, failure in enumerate(error.failures) if isinstance(failure, UndoRefusal)]
+    cause = _at_best(error.cause, encode)
+    return {"cause": cause, "failures": failures, "refused": refused, "pending": undo_names(error.pending)}
 
 
 def _contents(exception: Exception, encode: Convert) -> dict[str, Any]:
@@ -105,7 +107,11 @@ def load(cls: Any, name: str, module: str, data: dict[str, Any], decode: Convert
             return stored
 
     if "failures" in data:
-        failures = [UndoFailure(step, if_known(error)) for step, error in data["failures"]]
+        refused = set(data.get("refused", ()))
+        failures = [
+            (UndoRefusal if number in refused else UndoFailure)(step, if_known(error))
+            for number, (step, error) in enumerate(data["failures"])
+        ]
         return RollbackError(if_known(data["cause"]), failures, by_name_only(data["pending"]))
     own = cls if cls is not None and issubclass(cls, Exception) else loaded(name, module, (Exception,))
     bases: list[Any] = [loaded(base, place, (Exception,)) for place, base in data["$bases"]]

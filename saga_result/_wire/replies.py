@@ -60,8 +60,10 @@ def is_packed(data: object) -> bool:
 
 
 def check_version(data: dict[str, Any]) -> None:
-    if data["version"] != VERSION:
-        raise TypeError(f"this data is in format {data['version']}, and this saga_result reads {VERSION}: upgrade it")
+    if data["version"] not in range(1, VERSION + 1):
+        raise TypeError(
+            f"this data is in format {data['version']}, and this saga_result reads up to {VERSION}: upgrade it"
+        )
 
 
 def verdict_of(data: dict[str, Any]) -> Verdict:

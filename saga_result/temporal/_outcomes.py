@@ -5,11 +5,12 @@ from typing import Any, TypeVar, overload
 
 from returns.pipeline import is_successful
 from returns.result import Result, Success
+from temporalio import workflow
 from temporalio.client import WorkflowFailureError, WorkflowHandle
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory, ChildWorkflowError
 from typing_extensions import TypeForm
 
-from saga_result import RollbackError, Saga
+from saga_result import DeadlineExceeded, RestartRefused, RollbackError, RolledBack, Saga
 from saga_result._engine import OPEN, RAISED, REFUSED, Reply, failure_of, is_packed, pack, verdict_of
 from saga_result.temporal._window import checked_size
 
@@ -26,6 +27,44 @@ class RollbackFailure(RollbackError, ApplicationError):  # type: ignore[misc]
         ApplicationError.__init__(self, str(error), details, type="RollbackError", non_retryable=True)
         # The undos' errors are in the details, which the codec covers. As causes they would be stored as plain text.
         self.__cause__ = first_failure
+
+
+class _Final(ApplicationError):
+    """One of our own exceptions, as a failure that no retry policy restarts the workflow for."""
+
+    def __init__(self, error: Exception) -> None:
+        ApplicationError.__init__(self, str(error), type=type(error).__name__, non_retryable=True)
+
+
+class DeadlineFailure(_Final, DeadlineExceeded):
+    pass
+
+
+class RolledBackFailure(_Final, RolledBack):
+    pass
+
+
+class RestartFailure(_Final, RestartRefused):
+    pass
+
+
+_FINAL: dict[type, Callable[[Exception], BaseException]] = {
+    DeadlineExceeded: DeadlineFailure,
+    RolledBack: RolledBackFailure,
+    RestartRefused: RestartFailure,
+}
+
+
+def as_failure(error: BaseException, original: Callable[[object], BaseException | None]) -> BaseException:
+    """Make an exception that a run raises of its own into one that also fails its workflow."""
+    if type(error) is RollbackError:
+        return RollbackFailure(error, original(error.failures[0].error))
+    return _FINAL[type(error)](error) if isinstance(error, Exception) and type(error) in _FINAL else error
+
+
+def continued_too_soon() -> ApplicationError:
+    message = "continue_as_new was called in a saga that had steps standing: call it after temporal.run_async returns"
+    return ApplicationError(message, type="ContinueAsNewError", non_retryable=True)
 
 
 def packed_in(failure: BaseException | None) -> dict[str, Any] | None:
@@ -57,13 +96,17 @@ async def result_of(handle: Any, errors: Any, /) -> Result[Any, Any]:
     """Wait for a workflow that ends in `unwrap_or_fail`, and give its `Result` back.
 
     `handle` is a client's handle, a child workflow's, or a call of `execute_workflow`. `errors` is the `@saga`
-    function, whose annotation declares them, or their type. A failed rollback raises `RollbackError`, and any other
-    failure is raised as Temporal gave it.
+    function, whose annotation declares them, or their type. A failed rollback raises `RollbackError`, and a client also
+    gets `DeadlineExceeded`, `RolledBack` and `RestartRefused` as themselves. Any other failure is raised as Temporal
+    gave it.
     """
     try:
         return Success(await (handle.result() if isinstance(handle, WorkflowHandle) else handle))
     except (WorkflowFailureError, ChildWorkflowError) as failure:
         data = packed_in(failure.cause)
+        if data is None and isinstance(cause := failure.cause, ApplicationError) and not workflow.in_workflow():
+            for kind in (kind for kind in _FINAL if kind.__name__ == cause.type):
+                raise kind(cause.message) from failure
         if data is not None and verdict_of(data) is REFUSED:
             return failure_of(data, errors)
         if data is not None and isinstance(error := OPEN.decode(data["payload"]), RollbackError):

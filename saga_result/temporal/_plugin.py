@@ -5,12 +5,22 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from temporalio.exceptions import ApplicationError, FailureError
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import WorkflowRunner
+from temporalio.worker import (
+    ExecuteWorkflowInput,
+    Interceptor,
+    WorkerConfig,
+    WorkflowInboundInterceptor,
+    WorkflowInterceptorClassInput,
+    WorkflowRunner,
+)
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from saga_result._engine import described, requests_of, step_of
 from saga_result.temporal._activity import as_activity
+from saga_result.temporal._inquiry import inquire
+from saga_result.temporal._keeper import Keeper
 from saga_result.temporal._stub import activity_type
 
 
@@ -42,7 +52,37 @@ class SagaPlugin(SimplePlugin):
             "saga_result.SagaPlugin",
             activities=[as_activity(name, build) for name, build in by_name.items()],
             workflow_runner=_sandbox,
+            interceptors=[_Interceptor()],
         )
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        config = super().configure_worker(config)
+        activities = config.get("activities") or []
+        if config.get("workflows") and inquire not in activities:
+            # It is only ever local. A worker with no other activity must not start taking those of its task queue.
+            config["no_remote_activities"] = config.get("no_remote_activities", False) or not activities
+            config["activities"] = [*activities, inquire]
+        return config
+
+
+class _Interceptor(Interceptor):
+    def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> type[WorkflowInboundInterceptor]:
+        return _FailAfterUndos
+
+
+class _FailAfterUndos(WorkflowInboundInterceptor):
+    """A bug fails only the workflow task, so that a deploy can mend it. But no mended code could replay the undos that
+    have run for that bug. So if one of those exceptions leaves the workflow, it fails the workflow.
+    """
+
+    async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
+        try:
+            return await super().execute_workflow(input)
+        except Exception as error:
+            keeper = Keeper.existing()
+            if isinstance(error, FailureError) or keeper is None or not any(error is each for each in keeper.unwound):
+                raise
+            raise ApplicationError(str(error), type=type(error).__name__, non_retryable=True) from error
 
 
 def _steps_in(given: Any) -> Iterator[Callable[..., Any]]:

@@ -18,6 +18,15 @@ class Stub:
     def __class__(self) -> type:  # So that `super()` works in its methods.
         return self._stands_for
 
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Stub and (other._stands_for, other._instance_name) == (
+            self._stands_for,
+            self._instance_name,
+        )
+
+    def __hash__(self) -> int:
+        return hash((self._stands_for, self._instance_name))
+
     def __getattr__(self, name: str) -> Any:
         cls = self._stands_for
         member = inspect.getattr_static(cls, name, None)

@@ -3,6 +3,7 @@ import dataclasses
 import json
 import threading
 import uuid
+from collections import Counter
 from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -424,10 +425,15 @@ def test_a_saga_that_would_outgrow_the_history_stops_while_its_rollback_fits(on,
     assert len(on.events(handle)) <= 400
 
 
-def test_a_saga_adds_no_history_events_to_a_workflow_written_by_hand(on):
+def test_a_saga_adds_only_its_notes_to_the_history_of_a_workflow_written_by_hand(on):
     ours, theirs = on.start(in_turn(undoable("a"), undoable("b"), do("c", "refuse"))), on.launch(flows.ByHand.run)
     on.failure(ours), on.failure(theirs)
-    assert len(on.events(ours)) == len(on.events(theirs))
+    ours, theirs = (Counter(event.WhichOneof("attributes") for event in on.events(each)) for each in (ours, theirs))
+    assert ours - theirs == {
+        "marker_recorded_event_attributes": 1,
+        "upsert_workflow_search_attributes_event_attributes": 1,
+        "workflow_properties_modified_event_attributes": 3,  # As it starts, as it unwinds and as it ends.
+    }
 
 
 @pytest.mark.parametrize("name", ["committed", "rolled-back", "rolled-back-local"])

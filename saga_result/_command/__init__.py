@@ -1,0 +1,1 @@
+"""The command that an operator finds and settles stuck sagas with."""

@@ -1,0 +1,297 @@
+"""What an operator sees and may decide. An engine supplies only how to read a workflow, and how to reach it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from saga_result._engine.history import Moment, remains_in
+from saga_result._engine.notes import (
+    HEADER,
+    VERBS,
+    Decision,
+    Header,
+    Item,
+    Mark,
+    Note,
+    Remains,
+    Verb,
+    note_for,
+    notes_in,
+)
+from saga_result._errors import OperatorError
+from saga_result._model.text import printable
+
+_FOLLOWED = (
+    "the workflow went on after the saga stopped, and reopening it would do that again. Settle it by hand, and dismiss"
+)
+_FORMAT_1 = "it ended under stored format 1, which cannot be reopened. Settle it by hand, and dismiss"
+_UNKNOWN = "the saga was cut short, so its state is unknown: what is listed is only what the engine had recorded"
+
+
+@dataclass(frozen=True)
+class StuckStep:
+    """A step of a stuck saga. `key` is the idempotency key that its service saw; an action of several steps has none.
+
+    For a step that stands, `undo` names what would reverse it, and `undo_key` is what that undo's keys start with.
+    """
+
+    name: str
+    key: str | None
+    undo: str | None = None
+    undo_key: str | None = None
+
+
+@dataclass(frozen=True)
+class StuckSaga:
+    """A saga that has stopped with an undo pending or a step in doubt. It holds no argument and no value.
+
+    `id` is the workflow's. `state` is "stuck"; "parked" if the workflow is waiting for a decision; or "unknown" if the
+    engine cut it short, and the lists hold only what was recorded. `failed` has the undos that refused and the steps
+    that could not be started, and `omitted` counts what was left out of long lists. `decisions` are the open ones, and
+    `closed` says why each other is not. `decided` is one that is stored and has not been carried out yet. `stuck()`
+    leaves `timeline` empty, and may offer a decision that `show`, which reads the whole history, finds closed.
+    """
+
+    id: str
+    name: str
+    label: str | None
+    run_id: str
+    state: Literal["stuck", "parked", "unknown"]
+    since: datetime
+    error: str | None
+    in_doubt: tuple[StuckStep, ...]
+    failed: tuple[StuckStep, ...]
+    standing: tuple[StuckStep, ...]
+    omitted: int
+    decisions: tuple[Verb, ...]
+    closed: Mapping[Verb, str]
+    decided: Verb | None
+    remark: str | None
+    timeline: tuple[Moment, ...] = ()
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """What an engine knows of a workflow without reading its history."""
+
+    id: str
+    name: str
+    written: Mapping[str, Any]  # Its notes.
+    active: bool
+    halted: str | None  # How the engine cut it short, or why it cannot go on.
+    since: float
+    decision: Decision | None = None  # One that is stored, and may not have been heard.
+    run: str | None = None  # Which of its runs has those notes, on an engine where it has several.
+
+
+class Case(NamedTuple):
+    """One stuck saga, and what it takes to decide on it."""
+
+    workflow: Workflow
+    saga: StuckSaga
+    mark: Mark | None
+
+
+class Engine:
+    """An engine's side of an `Operator`."""
+
+    @staticmethod
+    def reaching() -> AbstractContextManager[None]:
+        """Turns the engine's own errors into `OperatorError`."""
+        raise NotImplementedError
+
+    async def candidates(self) -> Sequence[Workflow]:
+        """Every workflow that may hold a stuck saga."""
+        raise NotImplementedError
+
+    async def workflows(self, id: str) -> Sequence[Workflow]:
+        """Oldest first, if the id has been used more than once."""
+        raise NotImplementedError
+
+    async def timeline(self, workflow: Workflow) -> list[Moment]:
+        raise NotImplementedError
+
+    async def is_dismissed(self, workflow: Workflow, run_id: str) -> bool:
+        raise NotImplementedError
+
+    async def went_on(self, workflow: Workflow, mark: Mark) -> bool:
+        """Whether the workflow has done anything after leaving this mark."""
+        raise NotImplementedError
+
+    async def deliver(self, workflow: Workflow, mark: Mark | None, decision: Decision) -> None:
+        """Store a decision, and see that the workflow hears it."""
+        raise NotImplementedError
+
+    async def dismiss(self, workflow: Workflow, decision: Decision) -> None:
+        """Store a dismissal without running the workflow."""
+        raise NotImplementedError
+
+
+class Decisions:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    async def stuck(self) -> list[StuckSaga]:
+        with self._engine.reaching():
+            found = [case.saga for each in await self._engine.candidates() for case in await self._cases(each)]
+        return sorted(found, key=lambda saga: saga.since)
+
+    async def show(self, id: str) -> StuckSaga:
+        with self._engine.reaching():
+            workflows = await self._workflows(id)
+            if (case := await self._latest_case(workflows)) is None:
+                raise _not_stuck(workflows[-1])
+            return replace(case.saga, timeline=tuple(await self._engine.timeline(case.workflow)))
+
+    async def decide(
+        self, verb: Verb, id: str, key: str | None = None, value: object = None, *, stuck_only: bool = False
+    ) -> None:
+        """With `stuck_only`, a saga that has got going again since it was listed is left alone."""
+        with self._engine.reaching():
+            workflows = await self._workflows(id)
+            case, workflow = await self._latest_case(workflows), workflows[-1]
+            header: Header | None = workflow.written.get(HEADER)
+            if case is not None:
+                await self._answer(case, verb, key, value)
+            elif verb == "rollback" and workflow.active and header and header["open"] and not stuck_only:
+                await self._engine.deliver(workflow, None, {"verb": verb, "run_id": header["run_id"], "serial": None})
+            else:
+                raise _not_stuck(workflow)
+
+    async def _answer(self, case: Case, verb: Verb, key: str | None, value: object) -> None:
+        (workflow, saga, mark), id = case, case.workflow.id
+        if verb in saga.closed:
+            raise OperatorError(f"{verb} is not open for {_named(id)}: {saga.closed[verb]}")
+        if saga.decided not in (None, verb):
+            raise OperatorError(f"{saga.decided} has already been decided for {_named(id)}, and waits for a worker")
+        decision: Decision = {"verb": verb, "run_id": saga.run_id, "serial": mark["serial"] if mark else None}
+        if mark is None:
+            decision["halted"] = not workflow.active
+        elif verb == "resolve":
+            decision["key"], decision["value"] = str(key), _checked_value(mark, str(key), value, id)
+        if verb == "dismiss" and saga.state != "parked":
+            return await self._engine.dismiss(workflow, decision)
+        return await self._engine.deliver(workflow, mark, decision)
+
+    async def _cases(self, workflow: Workflow) -> list[Case]:
+        """The latest comes last."""
+        header: Header | None = workflow.written.get(HEADER)
+        cases = [
+            _marked(workflow, note, note["mark"]) for note in notes_in(workflow.written).values() if "mark" in note
+        ]
+        cases.sort(key=lambda case: case.saga.since)
+        cut_short = workflow.halted is not None and (header is None or header["open"])
+        if cut_short and not any(header and case.saga.run_id == header["run_id"] for case in cases):
+            cases += await self._halted(workflow, header)
+        return [case for case in cases if not await self._engine.is_dismissed(workflow, case.saga.run_id)]
+
+    async def _halted(self, workflow: Workflow, header: Header | None) -> list[Case]:
+        timeline = await self._engine.timeline(workflow)
+        recorded = remains_in(timeline, header and header["run_id"], workflow.halted, workflow.since)
+        closed: dict[Verb, str] = {"resolve": "the saga has not come to rest. Retry runs its step under the same key"}
+        note: Note
+        if header is not None:
+            note = note_for(header)
+            if workflow.active:
+                closed["retry"] = "the engine is retrying it already. It goes on once code is deployed that can run it"
+        elif recorded["standing"] or recorded["in_doubt"] or recorded["failed"]:
+            note = {"run_id": timeline[-1].key[:32], "name": workflow.name, "label": None}
+            closed = dict.fromkeys(("retry", "rollback", "resolve"), _FORMAT_1)
+        else:
+            return []
+        remains = _merged(recorded, header and header.get("halt"))
+        return [Case(workflow, _saga(workflow, note, remains, None, "unknown", closed, _UNKNOWN), None)]
+
+    async def _workflows(self, id: str) -> Sequence[Workflow]:
+        if not (workflows := await self._engine.workflows(id)):
+            raise OperatorError(f"there is no workflow with the id {_named(id)}")
+        return workflows
+
+    async def _latest_case(self, workflows: Sequence[Workflow]) -> Case | None:
+        if not (cases := [case for workflow in workflows for case in await self._cases(workflow)]):
+            return None
+        workflow, saga, mark = case = cases[-1]
+        if mark is None or saga.decided or not await self._engine.went_on(workflow, mark):
+            return case
+        closed = {**dict.fromkeys(VERBS[:-1], _FOLLOWED), **saga.closed}
+        return case._replace(saga=replace(saga, decisions=("dismiss",), closed=closed))
+
+
+def _not_stuck(workflow: Workflow) -> OperatorError:
+    state = "is running, and is not stuck" if workflow.active else "has no stuck saga"
+    return OperatorError(f"the workflow {_named(workflow.id)} {state}")
+
+
+def _marked(workflow: Workflow, note: Note, mark: Mark) -> Case:
+    state: Literal["parked", "stuck"] = "parked" if mark["parked"] and workflow.active else "stuck"
+    return Case(workflow, _saga(workflow, note, mark, mark["serial"], state, mark["closed"], mark["remark"]), mark)
+
+
+def _merged(recorded: Remains, halt: Remains | None) -> Remains:
+    """The saga knew which steps were in flight, which an engine may not have recorded."""
+    if halt is None:
+        return recorded
+    known = {item["key"] for item in (*recorded["in_doubt"], *recorded["standing"])}
+    in_doubt = recorded["in_doubt"] + [item for item in halt["in_doubt"] if item["key"] not in known]
+    return {**recorded, "in_doubt": in_doubt}
+
+
+def _saga(
+    workflow: Workflow,
+    note: Note,
+    remains: Remains,
+    serial: int | None,
+    state: Literal["stuck", "parked", "unknown"],
+    closed: Mapping[Verb, str],
+    remark: str | None,
+) -> StuckSaga:
+    def steps(items: list[Item]) -> tuple[StuckStep, ...]:
+        return tuple(StuckStep(each["name"], each["key"], each.get("undo"), each.get("undo_key")) for each in items)
+
+    stored = workflow.decision
+    answers = (
+        stored is not None and serial is not None and (stored["run_id"], stored["serial"]) == (note["run_id"], serial)
+    )
+    return StuckSaga(
+        id=workflow.id,
+        name=note["name"],
+        label=note["label"],
+        run_id=note["run_id"],
+        state=state,
+        since=datetime.fromtimestamp(remains["since"], UTC),
+        error=remains["error"],
+        in_doubt=steps(remains["in_doubt"]),
+        failed=steps(remains["failed"]),
+        standing=steps(remains["standing"]),
+        omitted=remains["omitted"],
+        decisions=tuple(verb for verb in VERBS if verb not in closed),
+        closed=closed,
+        decided=stored["verb"] if stored and answers else None,
+        remark=remark,
+    )
+
+
+def _checked_value(mark: Mark, key: str, value: object, id: str) -> object:
+    from jsonschema import Draft202012Validator  # Slow to import, and a worker never needs it.
+
+    if key not in mark["resolvable"]:
+        raise OperatorError(f"{_named(key)} is not a key of {_named(id)} that can be resolved: `show` lists those")
+    try:
+        data = to_jsonable_python(value, by_alias=True)
+    except PydanticSerializationError:
+        raise OperatorError(f"a {type(value).__name__} cannot be written as JSON") from None
+    validator = Draft202012Validator(mark["resolvable"][key], format_checker=Draft202012Validator.FORMAT_CHECKER)
+    if (problem := next(validator.iter_errors(data), None)) is not None:
+        wanted = (
+            problem.message if problem.validator == "required" else f"{problem.validator} {problem.validator_value}"
+        )
+        raise OperatorError(printable(f"the value does not fit the step, at {problem.json_path}: {wanted}")[:400])
+    return data
+
+
+def _named(text: str) -> str:
+    return f"'{printable(text)}'"

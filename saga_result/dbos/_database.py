@@ -1,0 +1,31 @@
+"""Reading and writing the system database from inside a workflow, without spending a checkpoint on it."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextvars import Context
+from functools import partial
+from typing import TypeVar
+
+from dbos import DBOS, StepInfo, WorkflowStatus
+
+from saga_result._engine import running_loop
+
+T = TypeVar("T")
+
+
+async def _outside_the_workflow(query: Callable[[], T]) -> T:
+    """In an empty context, DBOS does not know that a workflow is asking."""
+    return Context().run(query) if running_loop() is None else await asyncio.to_thread(Context().run, query)
+
+
+async def status_of(workflow_id: str) -> WorkflowStatus | None:
+    query = partial(DBOS.list_workflows, workflow_ids=[workflow_id], load_input=False, load_output=False)
+    return next(iter(await _outside_the_workflow(query)), None)
+
+
+async def steps_of(workflow_id: str, *, outputs: bool = False) -> list[StepInfo]:
+    return await _outside_the_workflow(partial(DBOS.list_workflow_steps, workflow_id, load_output=outputs))
+
+
+async def merge_attributes(workflow_id: str, attributes: Mapping[str, object]) -> None:
+    await _outside_the_workflow(partial(DBOS.update_workflow_attributes, workflow_id, dict(attributes), merge=True))

@@ -1,0 +1,191 @@
+"""`Operator`: finding and reopening stuck sagas through a `DBOSClient`."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from dbos import DBOSClient, StepInfo, WorkflowStatus
+from dbos import error as errors
+from sqlalchemy.exc import SQLAlchemyError
+
+from saga_result import OperatorError
+from saga_result._engine import (
+    HEADER,
+    Decision,
+    Decisions,
+    Engine,
+    Mark,
+    Moment,
+    StuckSaga,
+    Workflow,
+    drive,
+    notes_in,
+    of_saga_types,
+    printable,
+)
+from saga_result.dbos._checkpoints import POLL
+from saga_result.dbos._notes import (
+    ACTIVE,
+    DECISION,
+    DISMISSED,
+    HEARING,
+    OPEN,
+    STUCK,
+    is_forked_copy,
+    may_have_run_before,
+    timeline_of,
+    written_on,
+)
+from saga_result.dbos._start import is_ours
+
+_HALTED = {"CANCELLED": "cancelled or timed out", "MAX_RECOVERY_ATTEMPTS_EXCEEDED": "out of recovery attempts"}
+_FAILED = [*_HALTED, "ERROR"]
+_ENDING = 2.0  # Seconds to wait for a workflow that has left its mark, and may be just about to fail.
+
+
+class Operator:
+    """Finds the stuck sagas in a DBOS system database, and decides what becomes of them. It needs none of your code.
+
+    `id` is a workflow's id. A decision returns once it is stored, and a worker of the workflow's application version
+    then carries it out. Each method raises `OperatorError`, and changes nothing, if it cannot do what it is asked.
+    """
+
+    def __init__(self, client: DBOSClient) -> None:
+        self._decisions = Decisions(SystemDatabase(client))
+
+    def stuck(self) -> list[StuckSaga]:
+        """Each stuck saga, the oldest first."""
+        return drive(self._decisions.stuck())
+
+    def show(self, id: str) -> StuckSaga:
+        """One stuck saga, with its timeline and the decisions that are open."""
+        return drive(self._decisions.show(id))
+
+    def retry(self, id: str) -> None:
+        """Try the step or undo that failed again, under the same key, and go on in the same direction."""
+        drive(self._decisions.decide("retry", id))
+
+    def roll_back(self, id: str) -> None:
+        """Give your word that what is in doubt did not land, and unwind. A running saga stops before its next step."""
+        drive(self._decisions.decide("rollback", id))
+
+    def resolve(self, id: str, key: str, value: object = None) -> None:
+        """Record that the step or undo with this key did land, or was done by hand, and go on with `value`."""
+        drive(self._decisions.decide("resolve", id, key, value))
+
+    def dismiss(self, id: str) -> None:
+        """It was settled elsewhere: run nothing, and take it off the list."""
+        drive(self._decisions.decide("dismiss", id))
+
+
+class SystemDatabase(Engine):
+    def __init__(self, client: DBOSClient) -> None:
+        self._client = client
+        self._list: Callable[..., list[WorkflowStatus]] = partial(
+            client.list_workflows, load_input=False, load_output=False
+        )
+
+    @staticmethod
+    @contextmanager
+    def reaching() -> Iterator[None]:
+        try:
+            yield
+        except (SQLAlchemyError, errors.DBOSException) as error:
+            reason = printable(str(getattr(error, "orig", error)).strip().partition("\n")[0])
+            raise OperatorError(f"the DBOS system database cannot be used: {reason}") from error
+
+    async def candidates(self) -> Sequence[Workflow]:
+        try:
+            rows = self._list(attributes={STUCK: True}) + self._list(status=_FAILED)
+        except errors.DBOSException:  # SQLite cannot search by attribute.
+            rows = self._list()
+        rows = list({row.workflow_id: row for row in rows if not is_forked_copy(row)}.values())
+        noted = [row for row in rows if HEADER in (row.attributes or ())]
+        unnoted = [(row.name, row) for row in rows if HEADER not in (row.attributes or ()) and row.status in _FAILED]
+
+        async def ran_a_saga(row: WorkflowStatus) -> bool:
+            return any(map(is_ours, self._steps(row.workflow_id)))
+
+        old = await of_saga_types(unnoted, {row.name for row in noted}, ran_a_saga)
+        flagged = [row for row in noted if row.attributes and (row.attributes[STUCK] or row.attributes[OPEN])]
+        return [self._workflow(row) for row in flagged + old]
+
+    async def workflows(self, id: str) -> Sequence[Workflow]:
+        return [self._workflow(row) for row in self._list(workflow_ids=[id])]
+
+    def _workflow(self, row: WorkflowStatus) -> Workflow:
+        written = written_on(row)
+        halted = None if row.status in ACTIVE or is_forked_copy(row) else self._halted(row, written)
+        since = (row.updated_at or 0) / 1000
+        return Workflow(row.workflow_id, row.name, written, row.status in ACTIVE, halted, since, written.get(DECISION))
+
+    def _halted(self, row: WorkflowStatus, written: dict[str, Any]) -> str | None:
+        header = written.get(HEADER)
+        if header is None:
+            return _HALTED.get(row.status, "failed") if row.status in _FAILED else None
+        if "halt" in header:
+            return _HALTED.get(row.status) or header["halt"]["error"]
+        # A saga that succeeds at the first go writes nothing at its end, so it is still open after that.
+        if not header["open"] or not (row.status in _HALTED or (row.status == "ERROR" and may_have_run_before(row))):
+            return None
+        steps = self._steps(row.workflow_id)
+        went_on = any(header["run_id"] in step["function_name"] for step in steps) and not is_ours(steps[-1])
+        return None if went_on else _HALTED.get(row.status, "failed before it got back to the saga")
+
+    async def timeline(self, workflow: Workflow) -> list[Moment]:
+        return timeline_of(self._client.list_workflow_steps(workflow.id))
+
+    async def is_dismissed(self, workflow: Workflow, run_id: str) -> bool:
+        return DISMISSED + run_id in workflow.written
+
+    async def went_on(self, workflow: Workflow, mark: Mark) -> bool:
+        if workflow.active and mark["parked"]:
+            return False
+        waits = ("DBOS.recv", "DBOS.sleep") if mark["parked"] else ()
+        steps = self._steps(workflow.id)
+        later = [step["function_name"] for step in steps if step["function_id"] >= int(mark["at"])]
+        # With no checkpoint where the mark says, a rewind has cut the workflow's history short.
+        intact = mark["at"] != 0 and (workflow.active or bool(later))
+        return not intact or any(name not in (HEARING, *waits) for name in later)
+
+    async def deliver(self, workflow: Workflow, mark: Mark | None, decision: Decision) -> None:
+        client, id = self._client, workflow.id
+        waits = workflow.active and (mark is None or mark["parked"] or workflow.decision == decision)
+        if workflow.active and not waits:
+            self._wait_for_its_end(id)
+        client.update_workflow_attributes(id, {DECISION: decision}, merge=True)
+        if waits and mark is None:
+            time.sleep(POLL)  # So that no step starts after this returns.
+        elif waits:
+            client.send(id, None, HEARING)
+        else:
+            self._rewind(id, mark)
+
+    def _rewind(self, id: str, mark: Mark | None) -> None:
+        """To the mark, or else to the end, which loses nothing."""
+        after_last = max((step["function_id"] for step in self._steps(id)), default=0) + 1
+        try:
+            self._client.rewind_workflow(id, start_step=int(mark["at"]) if mark else after_last)
+        except errors.DBOSException:
+            raise OperatorError(f"another operator has just reopened '{printable(id)}'") from None
+
+    def _wait_for_its_end(self, id: str) -> None:
+        until = time.monotonic() + _ENDING
+        while any(row.status in ACTIVE for row in self._list(workflow_ids=[id])):
+            if time.monotonic() > until:
+                raise OperatorError(
+                    f"the workflow '{printable(id)}' is still running, and can be reopened once it ends"
+                )
+            time.sleep(POLL)
+
+    async def dismiss(self, workflow: Workflow, decision: Decision) -> None:
+        marks = [note for note in notes_in(workflow.written).values() if "mark" in note]
+        others = [note for note in marks if DISMISSED + note["run_id"] not in workflow.written]
+        still_stuck = any(note["run_id"] != decision["run_id"] for note in others) or workflow.halted is not None
+        changes = {DISMISSED + decision["run_id"]: True, STUCK: still_stuck}
+        self._client.update_workflow_attributes(workflow.id, changes, merge=True)
+
+    def _steps(self, id: str) -> list[StepInfo]:
+        return self._client.list_workflow_steps(id, load_output=False)

@@ -1,0 +1,271 @@
+"""`Operator`: finding and reopening stuck sagas through a Temporal client."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+
+from temporalio.api.common.v1 import WorkflowExecution as Execution
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.client import Client, WorkflowExecution, WorkflowExecutionDescription
+from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.common import SearchAttributeKey
+from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from saga_result import OperatorError
+from saga_result._engine import (
+    HEADER,
+    Decision,
+    Decisions,
+    Engine,
+    Mark,
+    Moment,
+    StuckSaga,
+    Workflow,
+    notes_in,
+    of_saga_types,
+    printable,
+    run_id_from,
+)
+from saga_result.temporal import _notes as notes
+from saga_result.temporal._notes import CHAIN, Noted, described, history_of, local_activity_in, timeline_of
+
+_HALTED = {
+    Status.TERMINATED: "terminated",
+    Status.TIMED_OUT: "timed out",
+    Status.FAILED: "failed",
+    Status.CANCELED: "cancelled",
+    Status.CONTINUED_AS_NEW: "continued as new",
+    Status.COMPLETED: "completed without waiting for it",
+}
+_MARKED = f"TemporalChangeVersion IN ('{notes.STUCK}', '{notes.STUCK_IN_FORMAT_1}')"
+_UNFINISHED = f"TemporalChangeVersion IN ('{notes.BEGUN}', '{notes.BEGUN_LATE}') AND ExecutionStatus IN "
+_UNFINISHED += "('Running', 'ContinuedAsNew')"
+_FAILED = "ExecutionStatus IN ('Failed', 'Canceled', 'Terminated', 'TimedOut')"
+_ACTS = {
+    "activity_task_scheduled_event_attributes",
+    "start_child_workflow_execution_initiated_event_attributes",
+    "signal_external_workflow_execution_initiated_event_attributes",
+    "nexus_operation_scheduled_event_attributes",
+    "workflow_execution_continued_as_new_event_attributes",
+}
+_PATCHES = SearchAttributeKey.for_keyword_list("TemporalChangeVersion")
+_AT_ONCE = 16  # Requests to the server.
+
+
+class Operator:
+    """Finds the stuck sagas in a Temporal namespace, and decides what becomes of them. It needs none of your code.
+
+    `id` is a workflow's id. A decision returns once it is stored, and a worker then carries it out. Each method raises
+    `OperatorError`, and changes nothing, if it cannot do what it is asked.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._decisions = Decisions(Namespace(client))
+
+    async def stuck(self) -> list[StuckSaga]:
+        """Each stuck saga, the oldest first. It rests on Temporal's search, which may lag by a moment."""
+        return await self._decisions.stuck()
+
+    async def show(self, id: str) -> StuckSaga:
+        """One stuck saga, with its timeline and the decisions that are open."""
+        return await self._decisions.show(id)
+
+    async def retry(self, id: str) -> None:
+        """Try the step or undo that failed again, under the same key, and go on in the same direction."""
+        await self._decisions.decide("retry", id)
+
+    async def roll_back(self, id: str) -> None:
+        """Vouch that what is in doubt did not land, and unwind. A running saga stops at its next step or wait."""
+        await self._decisions.decide("rollback", id)
+
+    async def resolve(self, id: str, key: str, value: object = None) -> None:
+        """Record that the step or undo with this key did land, or was done by hand, and go on with `value`."""
+        await self._decisions.decide("resolve", id, key, value)
+
+    async def dismiss(self, id: str) -> None:
+        """It was settled elsewhere: run nothing, and take it off the list."""
+        await self._decisions.decide("dismiss", id)
+
+
+@asynccontextmanager
+async def connect(address: str) -> AsyncIterator[Decisions]:
+    """For the operator's command. The namespace, TLS and API key come from Temporal's own settings."""
+    try:
+        config = ClientConfig.load_client_connect_config()
+        config["target_host"] = address
+        client = await Client.connect(**config)
+    except (RuntimeError, ValueError) as error:
+        reason = printable(str(error).partition("\n")[0])[:200]
+        raise OperatorError(f"Temporal cannot be reached at '{printable(address)}': {reason}") from error
+    yield Decisions(Namespace(client))
+
+
+class Namespace(Engine):
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    @staticmethod
+    @contextmanager
+    def reaching() -> Iterator[None]:
+        try:
+            yield
+        except RPCError as error:
+            raise OperatorError(f"Temporal did not do what it was asked: {printable(error.message)}") from error
+
+    async def candidates(self) -> Sequence[Workflow]:
+        client, types, unnoted = self._client, set(), []
+        ids: dict[str, None] = {}
+        async for run in client.list_workflows(f"({_MARKED}) OR ({_UNFINISHED}) OR ({_FAILED})"):
+            written = (await notes.noted(run)).written
+            if HEADER not in written:
+                unnoted += [(run.workflow_type, run)] * (run.workflow_type != notes.DISMISSAL)
+                continue
+            types.add(run.workflow_type)
+            if written[HEADER]["open"] or any("mark" in note for note in notes_in(written).values()):
+                ids[run.id] = None
+
+        async def ran_a_saga(run: WorkflowExecution) -> bool:
+            return bool(timeline_of(await history_of(client, run.id, run.run_id)))
+
+        ids |= dict.fromkeys(run.id for run in await of_saga_types(unnoted, types, ran_a_saga))
+        room = asyncio.Semaphore(_AT_ONCE)
+
+        async def read(id: str) -> Sequence[Workflow]:
+            async with room:
+                return await self._chains(id, decisions=False)
+
+        return [workflow for chains in await asyncio.gather(*map(read, ids)) for workflow in chains]
+
+    async def workflows(self, id: str) -> Sequence[Workflow]:
+        return await self._chains(id, decisions=True)
+
+    async def _chains(self, id: str, *, decisions: bool) -> list[Workflow]:
+        runs = await notes.runs_of(self._client, id)
+        if not runs:
+            return []
+        current = runs[-1]
+        bases = dict.fromkeys(_base(each) for each in runs if CHAIN in each.written)
+        truths = [notes.truth_of(runs, base) for base in bases]
+        if not truths:  # Format 1, or no saga at all.
+            truths = [next((each for each in reversed(runs) if not _was_refused(each)), current)]
+        return [await self._workflow(truth, current, decisions) for truth in truths]
+
+    async def _workflow(self, truth: Noted, current: Noted, decisions: bool) -> Workflow:
+        run, written = truth
+        same_chain = truth is current or (CHAIN in written and _base(current) == _base(truth))
+        active = same_chain and current.run.status is Status.RUNNING
+        halted = None if active or run.status is None else _HALTED.get(run.status)
+        if HEADER not in written and run.status in (Status.COMPLETED, Status.CONTINUED_AS_NEW):
+            halted = None
+        failing = isinstance(now := current.run, WorkflowExecutionDescription) and now.raw_description
+        events = []
+        if active and (decisions or (failing and failing.pending_workflow_task.attempt > 1)):
+            events = await history_of(self._client, run.id, current.run.run_id)
+            halted = "its workflow task keeps failing" if _keeps_failing(events) else None
+        marks = [(note["run_id"], note["mark"]["serial"]) for note in notes_in(written).values() if "mark" in note]
+        decision = next(
+            (each for each in await self._signals(events) if (each["run_id"], each["serial"]) in marks), None
+        )
+        since = (run.close_time or run.start_time).timestamp()
+        return Workflow(run.id, run.workflow_type, written, active, halted, since, decision, run.run_id)
+
+    async def _signals(self, events: list[HistoryEvent]) -> list[Decision]:
+        signals = (event.workflow_execution_signaled_event_attributes for event in events)
+        decode = self._client.data_converter.decode
+        return [(await decode(each.input.payloads))[0] for each in signals if each.signal_name == notes.SIGNAL]
+
+    async def timeline(self, workflow: Workflow) -> list[Moment]:
+        return timeline_of(await history_of(self._client, workflow.id, str(workflow.run)))
+
+    async def is_dismissed(self, workflow: Workflow, run_id: str) -> bool:
+        return await described(self._client, notes.dismissal_id(run_id)) is not None
+
+    async def went_on(self, workflow: Workflow, mark: Mark) -> bool:
+        run_id, length = str(mark["at"]).split()
+        if workflow.active and mark["parked"]:
+            return False
+        if (run := await described(self._client, workflow.id, run_id)) is None or run.status is Status.RUNNING:
+            return True
+        return any(map(_acts, (await history_of(self._client, workflow.id, run_id))[int(length) :]))
+
+    async def deliver(self, workflow: Workflow, mark: Mark | None, decision: Decision) -> None:
+        client, named = self._client, f"'{printable(workflow.id)}'"
+        current = await described(client, workflow.id)
+        assert current is not None
+        run_id = current.run_id
+        if not workflow.active:
+            if current.status is Status.RUNNING:  # A reset would terminate it.
+                raise OperatorError(f"another run with the id {named} is under way: look again once it has ended")
+            run_id = await self._reset(workflow, mark, decision, current.run_id)
+        try:
+            await client.get_workflow_handle(workflow.id, run_id=run_id).signal(notes.SIGNAL, decision)
+        except RPCError as error:
+            if error.status is not RPCStatusCode.NOT_FOUND:
+                raise
+            if mark is not None or workflow.active:  # Otherwise the reset's own reason has told it.
+                raise OperatorError(f"the workflow {named} has just ended, so the decision was not taken") from None
+        if mark is not None:
+            signals = await self._signals(await history_of(client, workflow.id, run_id))
+            rivals = [
+                each for each in signals if (each["run_id"], each["serial"]) == (decision["run_id"], mark["serial"])
+            ]
+            if rivals and rivals[0]["verb"] != decision["verb"]:
+                raise OperatorError(f"another operator has just decided on {rivals[0]['verb']} for {named}")
+
+    async def _reset(self, workflow: Workflow, mark: Mark | None, decision: Decision, current: str) -> str:
+        """To the task that left the mark, or else to the last, which loses nothing that was recorded."""
+        if mark is not None:
+            run_id, started = str(mark["at"]).split()
+        else:
+            run_id = str(workflow.run)
+            started = str(_last_task(await history_of(self._client, workflow.id, run_id)))
+        request = ResetWorkflowExecutionRequest(
+            namespace=self._client.namespace,
+            workflow_execution=Execution(workflow_id=workflow.id, run_id=run_id),
+            reason=notes.REASON + json.dumps({key: each for key, each in decision.items() if key != "value"}),
+            workflow_task_finish_event_id=int(started) + 1,
+            request_id=run_id_from(current, decision["run_id"]),  # So that two operators make one reset.
+        )
+        return (await self._client.workflow_service.reset_workflow_execution(request)).run_id
+
+    async def dismiss(self, workflow: Workflow, decision: Decision) -> None:
+        with suppress(WorkflowAlreadyStartedError):
+            handle = await self._client.start_workflow(
+                notes.DISMISSAL,
+                id=notes.dismissal_id(decision["run_id"]),
+                task_queue=notes.DISMISSAL,
+                memo={"workflow": workflow.id},
+            )
+            await handle.terminate(reason="It only records that an operator has dismissed a stuck saga.")
+
+
+def _base(noted: Noted) -> str:
+    return str(noted.written.get(CHAIN, {}).get("base"))
+
+
+def _was_refused(noted: Noted) -> bool:
+    """A run that restarts one of format 1 is refused before it writes anything, and must not hide that one."""
+    return notes.BEGUN in (noted.run.typed_search_attributes.get(_PATCHES) or ())
+
+
+def _acts(event: HistoryEvent) -> bool:
+    local = local_activity_in(event)
+    return event.WhichOneof("attributes") in _ACTS or (local is not None and local["activity_type"] != notes.INQUIRY)
+
+
+def _keeps_failing(events: list[HistoryEvent]) -> bool:
+    for event in reversed(events):
+        if event.HasField("workflow_task_completed_event_attributes"):
+            return False
+        if event.HasField("workflow_task_failed_event_attributes"):
+            return not event.workflow_task_failed_event_attributes.base_run_id  # A reset is recorded as one too.
+    return False
+
+
+def _last_task(events: list[HistoryEvent]) -> int:
+    kinds = ("workflow_task_scheduled_event_attributes", "workflow_task_started_event_attributes")
+    return next(event.event_id for event in reversed(events) if event.WhichOneof("attributes") in kinds)
