@@ -93,6 +93,7 @@ class Action:
 class Lane:
     after: frozenset = frozenset()
     cause: object = None
+    undoing: bool = False
     shielded: bool = False  # It is an undo, or it has raised the cancellation and is cleaning up.
     actions: tuple = ()  # Those around this point, innermost last.
     committing: bool = False
@@ -317,7 +318,7 @@ class Model:
         try:
             return self.within(action, node, given, lane)
         except Stop as stop:
-            if stop.rank == CANCELLED and action.bare:
+            if stop.rank == CANCELLED and action.bare and not lane.undoing:  # An undo stays pending whole.
                 lane.push(Undo(None))
                 self.in_doubt.add(action.bare[-1])
             raise
@@ -450,7 +451,7 @@ class Unwinding:
             self.failures.append(undo.fails_with)
         if undo.fails_with or undo.saga is None:
             return [undo], after
-        lane = Lane(after, self.cause, shielded=True)
+        lane = Lane(after, self.cause, undoing=True, shielded=True)
         try:
             self.model.eval(undo.saga, undo.given, lane)
         except Stop as stop:
