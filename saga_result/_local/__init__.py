@@ -9,6 +9,7 @@ from returns.result import Result
 from saga_result._core.execute import deliver, execute
 from saga_result._core.options import Options
 from saga_result._local.blocking import Blocking
+from saga_result._model.keys import current
 from saga_result._model.saga import Saga
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def run(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
     >>> run(succeed(1), label="order 1042")
     <Success: 1>
     """
-    runner, outcome = Blocking(), None
+    runner, outcome, outside = Blocking(), None, current.get()
     work = execute(saga, runner, options)
     try:
         try:
@@ -39,6 +40,7 @@ def run(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
             outcome = runner.complete(work, request)
     finally:
         if runner.run is not None:
+            current.set(outside)  # After Ctrl-C, `step_info()` might otherwise go on giving the last step.
             runner.close(outcome)
     return deliver(outcome)
 

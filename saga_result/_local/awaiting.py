@@ -25,9 +25,9 @@ async def finish_timed(attempt: Attempt, reply: Reply) -> Reply:
 
 
 def reply_of(task: asyncio.Future[Reply], awaitable: Reply | None) -> Reply:
-    """The result of a task of `finish_timed`, which may have been cancelled before its first line."""
+    """The result of a task of `finish_timed`, which may have been cancelled before its first line, or hit by Ctrl-C."""
     if not task.cancelled():
-        return task.result()
+        return Reply(RAISED, error) if (error := task.exception()) is not None else task.result()
     if awaitable is not None and asyncio.iscoroutine(awaitable.payload):
         awaitable.payload.close()
     return Reply(RAISED, asyncio.CancelledError())

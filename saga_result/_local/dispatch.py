@@ -122,10 +122,16 @@ class Dispatcher(Desk[Request]):
                 if self._answers:
                     break
                 self._wait()
-            except (KeyboardInterrupt, SystemExit) as exception:  # Raised by a handler that is not ours.
-                interrupt(self._run, exception)
+            except BaseException as exception:
+                self._interrupted(exception)
         answers, self._answers, self.waiting = self._answers, [], False
         return answers
+
+    def _interrupted(self, exception: BaseException) -> None:
+        """A signal's handler, or gevent, has raised in the wait. If the run was aborted already, wait no more."""
+        for parked, (request, _) in list(self._stops.items()) if self._run.abort else ():
+            self._answer(parked, request, None if isinstance(request, Pause) else Reply(RAISED, exception))
+        interrupt(self._run, exception)
 
     def _heed(self) -> None:
         """Pass a cancellation or an abort on to the open requests."""
@@ -141,7 +147,7 @@ class Dispatcher(Desk[Request]):
     def _wait(self) -> None:
         seconds = min(_SIGNAL_POLL, max(0, self._timers[0][0] - time.monotonic())) if self._timers else _SIGNAL_POLL
         if self._loop is not None and self._loop.steps:
-            self._loop.turn(seconds, partial(interrupt, self._run))
+            self._loop.turn(seconds, self._interrupted)
         else:
             with suppress(queue.Empty):
                 self._inbox.get(timeout=seconds)()

@@ -55,7 +55,9 @@ class PrivateLoop:
         while True:
             try:
                 self.loop.run_forever() if turning is None else turning.result()
-            except (KeyboardInterrupt, SystemExit) as exception:
+            except BaseException as exception:
+                if isinstance(exception, Exception) and (turning is None or turning.done()):
+                    raise  # It may be the loop's own, and then another turn would only fail again.
                 interrupted(exception)
             if turning is None or wait([turning], 0).done:
                 break
