@@ -208,6 +208,9 @@ class Trial:
             yield "a cancellation was swallowed"
         # An exception that a cancellation outranks still forbids the unwind.
         unwinds = self.ending == "cancelled" and self._compensate_on_cancel and not self._crashed
+        # A step that is cancelled between its attempts has no undo, and that holds the earlier ones back.
+        flaky = (each for each in self.effects if each.action_fault is Fault.FLAKY and not each.precompensated)
+        unwinds = unwinds and not any(effect.name in self._journal.in_doubt for effect in flaky)
         if self._journal.pending and (unwinds or self.ending in ("succeeded", "refused")):
             yield f"it left {self._journal.pending}"
         asked = self._refused or (self._cancelled and self._compensate_on_cancel)

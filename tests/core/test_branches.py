@@ -21,18 +21,7 @@ from saga_result import (
     succeed,
     with_compensation,
 )
-from tests.core.world import PATIENCE, World, chain, on, turns
-
-
-@plain_step
-def wait(event_or_barrier):
-    assert event_or_barrier.wait(PATIENCE) is not False
-
-
-def together(*sagas):
-    """Branches that have all started before any of them goes on."""
-    barrier = threading.Barrier(len(sagas))
-    return parallel(*(chain(wait(barrier), each) for each in sagas))
+from tests.core.world import PATIENCE, World, chain, on, together, turns, wait
 
 
 def test_g08_no_undo_starts_while_a_branch_is_running(go, world):
@@ -96,9 +85,11 @@ def test_g10_a_rollback_error_outranks_an_exception(go, world):
         go(together(world.do("a", KeyError()), stuck))
 
 
-@pytest.mark.parametrize(("kind", "takes"), [(KeyError, False), (IndexError, False), (LookupError, True)])
+@pytest.mark.parametrize("kind", [KeyError, IndexError, LookupError, Exception])
 @pytest.mark.parametrize("by", ["catch", "except", "compensate_on"])
-def test_g10_a_group_is_taken_only_if_every_exception_matches(go, world, kind, takes, by):
+def test_g10_a_group_is_taken_only_if_every_exception_matches(go, world, kind, by):
+    # A body is thrown an ExceptionGroup, which is an Exception and no LookupError.
+    takes = kind is Exception or (kind is LookupError and by != "except")
     first = KeyError()
     group = together(world.do("x", first), world.do("y", IndexError()))
     handled = kind if by == "except" else ()
@@ -117,6 +108,32 @@ def test_g10_a_group_is_taken_only_if_every_exception_matches(go, world, kind, t
         outcome = error
     assert outcome == ("taken" if takes and by != "compensate_on" else first)
     assert ("undo a" in world.log) == takes
+
+
+def test_g10_a_body_is_thrown_the_exception_whose_class_covers_the_others(go, world):
+    widest = LookupError()
+
+    @saga
+    def body():
+        try:
+            yield from together(world.do("x", KeyError()), world.do("y", widest), world.do("z", IndexError()))
+        except LookupError as error:
+            return error
+
+    assert go(body()).unwrap() is widest
+
+
+def test_g10_except_star_takes_the_real_exceptions_of_the_branches(go, world):
+    errors, seen = [KeyError(), IndexError()], []
+
+    @saga
+    def body():
+        try:
+            yield from together(world.do("x", errors[0]), world.do("y", errors[1]))
+        except* LookupError as group:
+            seen.extend(group.exceptions)
+
+    assert (go(body()), seen) == (Success(None), errors)
 
 
 @pytest.mark.parametrize(("count", "limit"), [(32, None), (50, 50)])
@@ -238,21 +255,3 @@ def test_a_step_can_run_a_saga_of_its_own(go, world):
 
     blocking = plain_step(lambda: run(parallel(world.do("b"))).unwrap())
     assert go(parallel(plain_step(awaiting)(), blocking())) == Success((("a",), ("b",)))
-
-
-def test_a_step_that_is_queued_for_a_thread_does_not_start_after_a_cancellation(monkeypatch):
-    monkeypatch.setattr("saga_result._local.threaded.FOR_A_LOOP", 1)
-    release, effects, journal = threading.Event(), [], Journal()
-
-    async def main():
-        blocker = asyncio.create_task(run_async(plain_step(release.wait)()))
-        queued = asyncio.create_task(run_async(plain_step(effects.append)("charge"), observers=[journal]))
-        await asyncio.sleep(0)
-        queued.cancel()
-        await asyncio.sleep(0)
-        release.set()
-        await asyncio.wait([blocker, queued])
-        return queued.cancelled()
-
-    assert asyncio.run(main())
-    assert (effects, journal.in_doubt) == ([], [])

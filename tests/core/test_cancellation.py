@@ -20,63 +20,14 @@ from saga_result import (
     run,
     run_async,
     saga,
-    step,
+    succeed,
+    unwind,
     with_compensation,
     with_precompensation,
 )
-from tests.core.world import PATIENCE, World, chain, on, turns
+from tests.core.world import AGAIN, Gate, World, chain, hang, in_a_body, on, turns, wait
 
 either_way = pytest.mark.parametrize("undoes", [False, True], ids=["default", "compensate_on_cancel"])
-
-
-class Gate:
-    """A step that stays running until the test opens it."""
-
-    def __init__(self, world, answer=None):
-        self.world, self.answer = world, answer or Success("gate")
-        self.reached, self.opened = threading.Event(), threading.Event()
-
-    def blocking(self):
-        self.reached.set()
-        assert self.opened.wait(PATIENCE)
-        return self._pass()
-
-    async def awaiting(self):
-        self.reached.set()
-        assert await asyncio.to_thread(self.opened.wait, PATIENCE)
-        return self._pass()
-
-    def _pass(self):
-        self.world.log.append("gate")
-        if isinstance(self.answer, Exception):
-            raise self.answer
-        return self.answer
-
-    def step(self):
-        return step(self.awaiting if self.world.is_async else self.blocking, name="gate")()
-
-    async def arrival(self):
-        assert await asyncio.to_thread(self.reached.wait, PATIENCE)
-
-    def cancel(self, whole, times=1, **options):
-        """Run `whole`, cancel it at this gate, open the gate, and give what the run raises."""
-
-        async def main():
-            task = asyncio.create_task(run_async(whole, **options))
-            await self.arrival()
-            for _ in range(times):
-                task.cancel()
-                await turns()
-            self.opened.set()
-            return (await asyncio.gather(task, return_exceptions=True))[0]
-
-        return asyncio.run(main())
-
-
-@plain_step(name="hang")
-async def hang(then=lambda: None):
-    then()
-    await asyncio.Event().wait()
 
 
 @either_way
@@ -270,3 +221,208 @@ def test_g15_finally_runs_when_an_action_is_cancelled_in_a_def_step(answer, plac
     whole = world.undone(place(locked()), "gate").bind(lambda _: world.do("next"))
     assert isinstance(gate.cancel(whole, compensate_on_cancel=True), asyncio.CancelledError)
     assert world.log == ["gate", "unlock"] + ["undo gate"] * isinstance(answer, Success)
+
+
+def cancelled(build, **options):
+    """Run `build(cancel)`, which must end in the cancellation, and give its journal."""
+    journal = Journal()
+
+    async def main():
+        await run_async(build(asyncio.current_task().cancel), observers=[journal], **options)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
+    return journal
+
+
+@pytest.mark.parametrize("place", [lambda inner: inner, in_a_body, parallel], ids=["bare", "body", "branch"])
+@pytest.mark.parametrize("options", [{}, {"timeout": 3600}], ids=["grace", "timeout"])
+def test_g08_a_step_that_has_an_undo_is_waited_for_and_undone(world, place, options):
+    gate, journal = Gate(world), Journal()
+    whole = chain(world.undoable("a"), world.undone(place(gate.step(**options)), "gate"), world.do("next"))
+    raised = gate.cancel(whole, times=3, compensate_on_cancel=True, observers=[journal])
+    assert isinstance(raised, asyncio.CancelledError)
+    assert (world.log, journal.in_doubt) == (["a", "gate", "undo gate", "undo a"], [])
+
+
+def test_g08_a_step_that_is_waited_for_and_refuses_holds_nothing_back(world):
+    gate = Gate(world, Failure("no"))
+    raised = gate.cancel(chain(world.undoable("a"), world.undone(gate.step(), "gate")), compensate_on_cancel=True)
+    assert (type(raised), world.undos()) == (asyncio.CancelledError, ["a"])
+
+
+@pytest.mark.parametrize(("on_undo_failure", "undone"), [("hold", []), ("continue", ["a"])])
+def test_g08_a_step_that_outlasts_the_grace_holds_the_earlier_undos_back(world, short_grace, on_undo_failure, undone):
+    journal = cancelled(
+        lambda cancel: chain(world.undoable("a"), world.undone(hang(cancel), "hang")),
+        compensate_on_cancel=True,
+        on_undo_failure=on_undo_failure,
+    )
+    assert (world.undos(), journal.in_doubt) == (undone, ["hang"])
+    run(unwind(journal.pending))
+    assert world.undos() == ["a"]
+
+
+def test_g08_a_step_is_waited_for_only_up_to_its_timeout(world):
+    brief = plain_step(hang.__wrapped__, timeout=0.001, retry=Retry(on=TimeoutError, initial=0))
+    journal = cancelled(
+        lambda cancel: chain(world.undoable("a"), world.undone(brief(cancel), "hang")), compensate_on_cancel=True
+    )
+    assert (world.undos(), journal.in_doubt, len(journal.pending)) == ([], ["hang"], 1)
+    assert {event.attempt for event in journal.events} == {1}
+
+
+def test_g08_a_step_left_in_doubt_holds_no_other_branch_back(world, short_grace):
+    def build(cancel):
+        done = threading.Event()
+        other = world.undoable("other").map(lambda _: done.set())
+        stuck = chain(world.undoable("own"), wait(done), world.undone(hang(cancel), "hang"))
+        return chain(world.undoable("a"), parallel(other, stuck))
+
+    journal = cancelled(build, compensate_on_cancel=True)
+    assert (world.undos(), repr(journal.pending)) == (["other"], "<UndoStack: undo own, undo a>")
+
+
+def test_g08_a_cancellation_between_attempts_holds_the_earlier_undos_back(world):
+    journal = Journal()
+
+    async def main():
+        retried = world.do("b", OSError(), retry=Retry(on=OSError, initial=3600, maximum=3600))
+        cancel = on("b", State.RETRYING, asyncio.current_task().cancel)
+        whole = chain(world.undoable("a"), world.undone(retried, "b"))
+        await run_async(whole, compensate_on_cancel=True, observers=[cancel, journal])
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
+    assert (world.log, journal.in_doubt, len(journal.pending)) == (["a", "b"], ["b"], 1)
+
+
+def test_g06_without_compensate_on_cancel_a_step_that_has_an_undo_is_interrupted(world):
+    journal = cancelled(lambda cancel: chain(world.undoable("a"), world.undone(hang(cancel), "hang")))
+    assert (world.log, journal.in_doubt, len(journal.pending)) == (["a"], ["hang"], 1)
+
+
+@pytest.mark.parametrize("fenced", [False, True])
+def test_g06_a_step_under_a_precompensation_is_interrupted_and_undone(world, fenced):
+    def build(cancel):
+        return chain(world.undoable("a"), with_precompensation(hang(cancel), world.do("undo hang"), fenced=fenced))
+
+    journal = cancelled(build, compensate_on_cancel=True)
+    assert (world.undos(), journal.in_doubt) == (["hang", "a"], [] if fenced else ["hang"])
+
+
+@either_way
+def test_g08_an_action_that_has_begun_to_land_goes_on_to_its_undo(undoes):
+    world, journal = World(), Journal()
+    gate = Gate(world)
+    action = in_a_body(chain(gate.step(), parallel(world.do("x"), world.do("y"), limit=1), world.do("z")))
+    whole = chain(world.undone(action, "all"), world.do("next"))
+    assert isinstance(gate.cancel(whole, compensate_on_cancel=undoes, observers=[journal]), asyncio.CancelledError)
+    assert world.log == ["gate", "x", "y", "z"] + ["undo all"] * undoes
+    assert (journal.in_doubt, len(journal.pending)) == ([], 0 if undoes else 1)
+
+
+def test_g08_an_action_goes_on_for_no_longer_than_the_grace(world, clock):
+    gate, journal = Gate(world), Journal()
+    action = chain(gate.step(), clock.spend(29), world.do("in time"), clock.spend(1), world.do("too late"))
+    whole = chain(world.undoable("a"), world.undone(action, "all"))
+    assert isinstance(gate.cancel(whole, compensate_on_cancel=True, observers=[journal]), asyncio.CancelledError)
+    assert (world.log, journal.in_doubt, len(journal.pending)) == (["a", "gate", "in time"], ["slow"], 1)
+
+
+def test_g08_a_step_that_starts_after_the_cancellation_cannot_hang_the_run(short_grace):
+    world, journal = World(), Journal()
+    gate = Gate(world)
+    whole = chain(world.undoable("a"), world.undone(chain(gate.step(), hang()), "all"))
+    assert isinstance(gate.cancel(whole, compensate_on_cancel=True, observers=[journal]), asyncio.CancelledError)
+    assert (world.undos(), journal.in_doubt) == ([], ["hang"])
+
+
+def test_g08_an_action_whose_steps_have_their_own_undos_stops_at_once(world):
+    gate = Gate(world)
+    whole = world.undone(chain(world.undone(gate.step(), "gate"), world.do("next")), "all")
+    assert isinstance(gate.cancel(whole, compensate_on_cancel=True), asyncio.CancelledError)
+    assert world.log == ["gate", "undo gate"]
+
+
+def test_g12_an_undo_is_still_retried_after_a_cancellation(world):
+    cancelled(
+        lambda cancel: chain(world.undoable("a", ConnectionError(), retry=AGAIN), hang(cancel)),
+        compensate_on_cancel=True,
+    )
+    assert world.undos() == ["a", "a"]
+
+
+SHAPES = {
+    "in turn": lambda w: in_a_body(chain(w.undoable("a"), w.undoable("b"))),
+    "one action": lambda w: chain(w.undoable("a"), w.undone(parallel(chain(w.do("b"), w.do("b too"))), "b")),
+    "branches": lambda w: parallel(w.undoable("a"), chain(w.undoable("b"), parallel(w.undoable("c"), w.undoable("d")))),
+    "lash": lambda w: chain(w.undoable("a"), w.undoable("b").bind(fail).lash(lambda _: w.undoable("c"))),
+}
+
+
+@pytest.mark.parametrize("parallel_undo", [False, True, "branches"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_g08_a_cancellation_on_any_turn_of_the_loop_leaves_nothing_standing(shape, parallel_undo, logged):
+    async def cancel_after(count):
+        world = World(is_async=True)
+        task = asyncio.create_task(
+            run_async(SHAPES[shape](world).bind(fail), compensate_on_cancel=True, parallel_undo=parallel_undo)
+        )
+        await turns(count)
+        reached = task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled() == reached
+        assert sorted(world.undos()) == sorted(name for name in world.log if " " not in name)
+        assert shape != "one action" or ("b" in world.log) == ("b too" in world.log)
+        return reached
+
+    count = 1
+    while asyncio.run(cancel_after(count)):
+        count += 1
+    assert count > 5 and logged("ERROR") == []
+
+
+def leave_behind(gate, whole, **options):
+    """Let `asyncio.run` end while the run is at the gate, which opens once every task has been cancelled."""
+    journal, tasks = Journal(), []
+
+    async def open_at_shutdown():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await turns()
+            gate.opened.set()
+
+    async def main():
+        tasks.extend(map(asyncio.create_task, [run_async(whole, observers=[journal], **options), open_at_shutdown()]))
+        await gate.arrival()
+
+    asyncio.run(main())
+    assert tasks[0].cancelled()
+    return journal
+
+
+@pytest.mark.parametrize("parallel_undo", [False, True, "branches"])
+@pytest.mark.parametrize("place", [lambda inner: inner, parallel], ids=["bare", "branch"])
+def test_g07_when_the_loop_shuts_down_a_def_undo_that_finishes_is_done(place, parallel_undo):
+    world = World()
+    gate = Gate(world)
+    group = parallel(world.undoable("b"), with_compensation(succeed(1), lambda _: place(gate.step())))
+    journal = leave_behind(gate, chain(world.undoable("a"), group, fail("no")), parallel_undo=parallel_undo)
+    run(unwind(journal.pending))
+    assert sorted(world.log) == ["a", "b", "gate", "undo a", "undo b"]
+
+
+def test_g07_when_the_loop_shuts_down_an_async_undo_stays_pending_and_holds_the_earlier_ones():
+    world = World(is_async=True)
+    gate = Gate(world)
+    journal = leave_behind(gate, chain(world.undoable("a"), with_precompensation(world.do("b"), gate.step()), fail(1)))
+    assert (world.log, repr(journal.pending), journal.in_doubt) == (["a", "b"], "<UndoStack: gate, undo a>", ["gate"])
+
+
+def test_g04_when_the_loop_shuts_down_a_step_that_was_to_be_waited_for_is_in_doubt():
+    world = World(is_async=True)
+    gate = Gate(world)
+    journal = leave_behind(gate, chain(world.undoable("a"), world.undone(gate.step(), "b")), compensate_on_cancel=True)
+    assert (world.log, len(journal.pending), journal.in_doubt) == (["a"], 1, ["gate"])

@@ -3,7 +3,10 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
+
+import grimp
 
 import saga_result
 
@@ -11,8 +14,8 @@ PACKAGE = Path(saga_result.__file__).parent
 
 OPTIONAL = {"testing", "otel", "temporal", "dbos", "resonate", "_wire", "_engine"}
 OPTIONAL |= {"hypothesis", "opentelemetry", "temporalio", "pydantic", "anyio"}
-PURE = {"__future__", "collections", "contextvars", "dataclasses", "dis", "enum", "functools", "hashlib", "heapq"}
-PURE |= {"itertools", "returns", "saga_result", "types", "typing"}
+PURE = {"__future__", "collections", "contextvars", "dataclasses", "enum", "functools", "heapq"}
+PURE |= {"itertools", "math", "returns", "saga_result", "sys", "types", "typing"}
 
 
 def test_importing_and_running_loads_no_optional_part():
@@ -22,6 +25,18 @@ def test_importing_and_running_loads_no_optional_part():
     assert {name.removeprefix("saga_result.").split(".")[0] for name in loaded} & OPTIONAL == set()
 
 
+def test_branches_of_def_steps_need_no_event_loop():
+    script = "import sys; from saga_result import *; run(parallel(plain_step(int)())); print('asyncio' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=PACKAGE.parent).split() == ["False"]
+
+
+def test_no_import_circle_runs_through_a_packages_own_module():
+    """import-linter compares a package's children with each other, and not with its `__init__`."""
+    graph = grimp.build_graph("saga_result", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert set(TopologicalSorter(imports).static_order()) == graph.modules
+
+
 def test_g13_the_core_imports_no_clock_randomness_thread_loop_or_io():
     imported = set()
     for path in (PACKAGE / "_core").glob("*.py"):
@@ -29,6 +44,5 @@ def test_g13_the_core_imports_no_clock_randomness_thread_loop_or_io():
             if isinstance(node, ast.Import):
                 imported.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                imported.add(node.module)
-    assert {name.split(".")[0] for name in imported} - PURE == set()
-    assert not any(name.startswith("saga_result._local") for name in imported)
+                imported.update(f"{node.module}.{alias.name}" for alias in node.names)
+    assert {name.split(".")[0] for name in imported - {"datetime.timedelta"}} - PURE == set()

@@ -2,18 +2,21 @@
 
 import asyncio
 import gc
-from contextlib import contextmanager
-from functools import wraps
+import sys
+from contextlib import ContextDecorator, contextmanager
+from functools import partial, wraps
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from returns.future import future_safe
-from returns.io import impure_safe
-from returns.result import Failure, Success, safe
+from returns.io import IOFailure, IOResult, impure_safe
+from returns.result import Failure, Result, ResultE, Success, safe
 
 from saga_result import (
     Graph,
     Journal,
     Retry,
+    RollbackError,
     commit,
     fail,
     from_result,
@@ -28,7 +31,7 @@ from saga_result import (
     with_compensation,
     with_precompensation,
 )
-from tests.core.world import AGAIN
+from tests.core.world import AGAIN, chain
 
 # One mistake earns one message: no dropped-saga warning beside it, and no error from a finaliser.
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning", "error::RuntimeWarning")
@@ -71,6 +74,17 @@ async def async_generator():
     yield
 
 
+class Atomic(ContextDecorator):
+    def __enter__(self):
+        pass
+
+    def __exit__(self, *_):
+        pass
+
+    def method(self):
+        yield
+
+
 def node(make):
     graph = Graph()
     return graph.build(graph.add("n", make))
@@ -81,6 +95,7 @@ WHEN_RUN = [
     (lambda: give(Err()), "the step 'give' returned a value of type Err: .*@plain_step"),
     (lambda: give(give()), "returned the saga 'give': .*@saga body"),
     (lambda: plain_step(give.__wrapped__)(give()), "returned the saga 'give': .*@saga body"),
+    (lambda: plain_step(wraps(generator)(lambda: generator()))(), "generator function.*use @saga"),
     (lambda: returning(Failure(1)), r"'returning' must return a plain value.*yield from fail\(error\)"),
     (lambda: returning(give()), r"'returning' must return a plain value.*return \(yield from saga\)"),
     (lambda: give().map(Success), "map after 'give' must return a plain value.*bind_result"),
@@ -111,6 +126,14 @@ WHEN_WRITTEN = [
     (lambda: step(safe((Exception,))(int)), "bare @safe"),
     (lambda: step(give), "already returns a saga"),
     (lambda: step(generator), "use @saga"),
+    (lambda: plain_step(generator), "use @saga"),
+    (lambda: plain_step(async_generator), "use @saga"),
+    (lambda: plain_step(Atomic().method), "use @saga"),
+    (lambda: plain_step(partial(generator)), "use @saga"),
+    (lambda: Retry(attempts=3), "give it `on`"),
+    (lambda: Retry(when=OSError), "plain function from an exception to a bool"),
+    (lambda: Retry(when=coroutine), "plain function from an exception to a bool"),
+    (lambda: run(give(), deadline="1s"), "seconds or a timedelta"),
     (lambda: step("name"), "pass options by keyword"),
     (lambda: step(retry=3), "such as Retry"),
     (lambda: step(timeout="1s"), "seconds or a timedelta"),
@@ -155,6 +178,52 @@ def test_g16_misuse_found_at_once(write, message):
         write()
 
 
+def held_for_the_call(function):
+    lock = Atomic()
+
+    @wraps(function)
+    def locked():
+        with lock:
+            return function()
+
+    return locked
+
+
+# From Python 3.15, the decorators that contextlib makes stay open while a generator runs.
+before_3_15 = pytest.mark.skipif(sys.version_info >= (3, 15), reason="contextlib's decorators work on generators")
+
+
+@pytest.mark.parametrize(
+    "decorator",
+    [
+        held_for_the_call,
+        pytest.param(Atomic(), marks=before_3_15),
+        pytest.param(contextmanager(generator)(), marks=before_3_15),
+    ],
+    ids=["a function", "ContextDecorator", "contextmanager"],
+)
+def test_g16_a_context_manager_that_would_exit_before_the_body_is_refused(decorator):
+    with pytest.raises(TypeError, match="exits before the body starts: use `with`"):
+        saga(decorator(generator))
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="contextlib's decorators do not work on generators")
+def test_g15_a_context_manager_that_stays_open_may_decorate_a_body(go, world):
+    @contextmanager
+    def lock():
+        try:
+            yield
+        finally:
+            world.log.append("unlock")
+
+    @saga
+    @lock()
+    def body():
+        yield from chain(world.undoable("a"), world.refuse())
+
+    assert (go(body()), world.log) == (Failure("no"), ["a", "no", "unlock", "undo a"])
+
+
 def test_g16_awaiting_a_saga():
     async def main():
         await give()
@@ -185,15 +254,140 @@ def test_g16_a_graph_refuses_a_repeated_name_and_a_foreign_node():
         Graph().add("b", give, after=[first])
 
 
-def test_g16_a_forgotten_yield_from_warns_at_its_line(go):
-    @saga
-    def body():
-        with_compensation(give(), give).map(str)
-        yield from succeed(1)
+BARE = {
+    "step": lambda: give(),
+    "pipeline": lambda: with_compensation(give(), give).map(str),
+    "precompensation": lambda: with_precompensation(give(), give()),
+    "branches": lambda: parallel(give(), give()),
+    "list": lambda: [give()],
+    "body": lambda: returning(1),
+    "fail": lambda: fail("no"),
+}
 
+
+@pytest.mark.parametrize("build", BARE.values(), ids=BARE)
+@pytest.mark.parametrize("where", ["before a step", "last", "in a helper"])
+def test_g16_a_forgotten_yield_from_is_an_error_before_the_next_step(go, world, build, where):
+    def forgetful():
+        yield from world.undoable("a")
+        build()
+        if where == "before a step":
+            yield from world.do("ship")
+
+    def helped():
+        yield from forgetful()
+
+    with pytest.raises(TypeError, match=r"never run, at test_misuse.py:\d+: put `yield from` before it"):
+        go(chain(saga(helped if where == "in a helper" else forgetful)(), world.do("ship")))
+    assert world.log == ["a"]
+
+
+def test_g16_no_handler_takes_a_forgotten_yield_from(go, world):
+    @saga
+    def forgetful():
+        yield from succeed(1)
+        give()
+
+    @saga
+    def tolerant():
+        try:
+            yield from forgetful().catch(Exception, repr).lash(succeed)
+        except Exception:
+            yield from world.do("fallback")
+
+    with pytest.raises(TypeError, match="put `yield from`"):
+        go(chain(tolerant(), world.do("ship")))
+    assert world.log == []
+
+
+def kept_and_not_reached():
+    unused = give()  # noqa: F841
+    yield from succeed(1)
+
+
+def not_chosen():
+    yield from {"a": succeed(1), "b": give()}["a"]
+
+
+@pytest.mark.parametrize("body", [kept_and_not_reached, not_chosen])
+def test_g16_a_saga_that_was_built_in_case_only_warns(go, body):
     with pytest.warns(RuntimeWarning, match="'give' was built and never run: did you forget `yield from`") as caught:
-        go(body())
+        assert go(saga(body)()) == Success(None)
+    assert len(caught) == 1
+
+
+def test_g16_a_saga_dropped_outside_a_body_warns_at_its_line():
+    with pytest.warns(RuntimeWarning, match="'give' was built and never run") as caught:
+        with_compensation(give(), give).map(str)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("answer", [Success(1), Failure(1), IOFailure(1)], ids=repr)
+@pytest.mark.parametrize("kind", [Mock, AsyncMock])
+def test_g16_a_plain_step_may_not_return_a_result(go, kind, answer):
+    made = plain_step(kind(return_value=answer))
+    with pytest.raises(TypeError, match="use @step"):
+        go(made())
+    with pytest.raises(RollbackError) as caught:
+        go(with_compensation(give(), made).bind(fail))
+    assert [type(failure.error) for failure in caught.value.failures] == [TypeError]
+
+
+def test_g16_a_plain_step_may_return_a_generator_that_it_made(go):
+    assert list(go(plain_step(lambda: (n for n in [1]))()).unwrap()) == [1]
+
+
+@pytest.mark.parametrize("options", [{}, {"timeout": 3600}], ids=["direct", "managed"])
+def test_g16_what_an_async_plain_step_returns_is_not_awaited(go, options):
+    class Lazy:
+        def __await__(self):
+            raise AssertionError
+
+    value = Lazy()
+    assert go(plain_step(AsyncMock(return_value=value), **options)()).unwrap() is value
+
+
+def raised(error):
+    try:
+        raise error
+    except Exception:
+        return error
+
+
+def annotated(hint, answer):
+    def function():
+        return answer
+
+    function.__annotations__["return"] = hint
+    return step(function)()
+
+
+@pytest.mark.parametrize(
+    ("hint", "wrap"),
+    [
+        (Result[int, Exception], Failure),
+        (ResultE[int], Failure),
+        (Result[int, Err | Exception], Failure),
+        ("Result[Unknown, Exception]", Failure),
+        (IOResult[int, Exception], IOFailure),
+    ],
+    ids=["Result", "ResultE", "union", "text", "IOResult"],
+)
+def test_g16_safe_in_disguise_is_a_machinery_failure(go, world, hint, wrap):
+    error, journal = raised(OSError()), Journal()
+    with pytest.raises(OSError) as caught:
+        go(chain(world.undoable("a"), annotated(hint, wrap(error))), observers=[journal])
+    assert (caught.value, world.undos(), len(journal.in_doubt)) == (error, [], 1)
+
+
+@pytest.mark.parametrize(
+    ("hint", "error"),
+    [(Result[int, Exception], OSError()), (Result[int, OSError], raised(OSError()))],
+    ids=["never raised", "declared"],
+)
+def test_g16_any_other_exception_in_a_failure_is_a_refusal(go, world, hint, error):
+    assert go(chain(world.undoable("a"), annotated(hint, Failure(error)))) == Failure(error)
+    assert world.undos() == ["a"]
 
 
 def test_g16_a_saga_that_was_handed_over_does_not_warn(go, recwarn):

@@ -3,11 +3,12 @@
 import asyncio
 import re
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from returns.result import Failure, Success
 
-from saga_result import Graph, Journal, RollbackError, State, fail, parallel, plain_step, run, succeed
+from saga_result import Graph, Journal, Observer, RollbackError, State, fail, parallel, plain_step, run, succeed, unwind
 from tests.core.world import AGAIN, World, chain, on
 
 HOSTILE = [
@@ -32,7 +33,12 @@ def eventful(go, world):
     journal = Journal()
     retried = world.undone(world.do("b", ConnectionError(), retry=AGAIN), "b", OSError())
     with pytest.raises(RollbackError):
-        go(chain(world.undoable("a"), retried, world.refuse()), observers=[journal], label="o-7")
+        go(
+            chain(world.undoable("a"), retried, world.refuse()),
+            observers=[journal],
+            label="o-7",
+            on_undo_failure="continue",
+        )
     return journal
 
 
@@ -92,6 +98,13 @@ def test_the_diagram_shows_branches_and_undos(go, world):
     assert arrows(diagram) == {*forward, "no --> undo x", "x -.- undo x"}
     assert set(re.findall(r":::(\w+)", diagram)) == {"done", "rejected", "undone"}
     assert set(re.findall(r"classDef (\w+)", diagram)) == {"done", "rejected", "undone"}
+
+
+def test_the_diagram_shows_which_undos_ran_at_once(go, world):
+    journal = Journal()
+    whole = chain(world.undoable("a"), parallel(world.undoable("x"), world.undoable("y")), world.refuse())
+    go(whole, observers=[journal], parallel_undo=True)
+    assert {"no --> undo a", "no --> undo x", "no --> undo y"} < arrows(journal.to_mermaid())
 
 
 def test_a_graph_is_drawn_before_it_runs():
@@ -156,3 +169,114 @@ def test_g17_logs_and_journals_hold_no_values(go, world, caplog):
         go(chain(*actions, parallel(lost, fail(["secret"]))), observers=[journal, thrower(KeyError("secret"))])
     assert {record.levelname for record in caplog.records} == {"WARNING", "ERROR"}
     assert "secret" not in caplog.text + str(journal) + journal.to_mermaid() + repr(journal.pending)
+
+
+class Ears(Observer):
+    def __init__(self):
+        self.heard = []
+
+    def on_start(self, start):
+        self.heard.append(start)
+
+    def on_event(self, event):
+        self.heard.append(event)
+
+    def on_end(self, end):
+        self.heard.append(end)
+
+
+def test_an_observer_hears_the_start_each_event_and_the_end(go, world):
+    ears, events = Ears(), []
+    go(chain(world.undoable("a"), world.refuse()), observers=[ears, events.append], label="o-7")
+    start, *middle, end = ears.heard
+    assert (start.run_id, start.name, start.label) == (world.infos[0].run_id, "succeed", "o-7")
+    assert not start.replaying()
+    assert (middle, len(events)) == (events, 6)
+    assert (end.outcome, end.error) == ("rolled back", "no")
+
+
+@pytest.mark.parametrize(
+    ("last", "undo_answers", "expected"),
+    [
+        (Success(1), [], ("committed", type(None), False, 0, ())),
+        (Failure("no"), [], ("rolled back", str, False, 0, ())),
+        (Failure("no"), [Failure("closed")], ("rollback failed", RollbackError, True, 1, ())),
+        (KeyError(), [], ("rolled back", KeyError, True, 0, ("b",))),
+        (OSError(), [], ("stopped", OSError, True, 1, ("b",))),
+        (SystemExit(), [], ("stopped", SystemExit, True, 1, ("b",))),
+    ],
+)
+def test_g04_the_end_says_what_stands(go, world, last, undo_answers, expected):
+    ears = Ears()
+    with suppress(RollbackError, KeyError, OSError, SystemExit):
+        go(chain(world.undoable("a", *undo_answers), world.do("b", last)), observers=[ears], compensate_on=(KeyError,))
+    end = ears.heard[-1]
+    assert (end.outcome, type(end.error), end.raised, len(end.pending), end.in_doubt) == expected
+    go(unwind(end.pending))
+    assert ("undo a" in world.log) == (end.outcome != "committed")
+
+
+def test_attach_can_give_each_run_its_own_observer(go, world):
+    runs = {}
+
+    class PerRun(Observer):
+        def attach(self, start):
+            return runs.setdefault(start.label, Ears())
+
+    shared = PerRun()
+    for name in "ab":
+        go(world.do(name), observers=[shared], label=name)
+    assert {label: ears.heard[1].step for label, ears in runs.items()} == {"a": "a", "b": "b"}
+
+
+def test_attach_can_refuse_a_run(go, world):
+    class Closed(Observer):
+        attach = thrower(PermissionError())
+
+    ears = Ears()
+    with pytest.raises(PermissionError):
+        go(world.do("a"), observers=[ears, Closed()])
+    assert (world.log, ears.heard) == ([], [])
+
+
+@pytest.mark.parametrize("hook", ["on_start", "on_event", "on_end"])
+def test_g17_a_hook_that_raises_changes_nothing(go, world, logged, hook):
+    broken, ears = type("Broken", (Observer,), {hook: thrower(KeyError())})(), Ears()
+    assert go(world.do("a"), observers=[ears, broken, Observer(), ears]) == Success("a")
+    assert len(ears.heard) == 8
+    assert "an observer raised KeyError" in logged("WARNING")[0]
+
+
+async def awaiting(*_):
+    pass
+
+
+def yielding(*_):
+    yield
+
+
+class AwaitingObject:
+    __call__ = awaiting
+
+
+@pytest.mark.parametrize(
+    "observer",
+    [awaiting, partial(awaiting, 1), AwaitingObject(), AwaitingObject().__call__, partial(AwaitingObject()), yielding],
+    ids=["function", "partial", "object", "method", "partial of an object", "generator"],
+)
+def test_g16_an_observer_that_would_never_run_is_refused(go, world, observer):
+    with pytest.raises(TypeError, match="plain function"):
+        go(world.do("a"), observers=[observer])
+    assert world.log == []
+
+
+@pytest.mark.parametrize("function", [awaiting, yielding])
+@pytest.mark.parametrize("hook", ["attach", "on_start", "on_event", "on_end"])
+def test_g16_a_hook_that_would_never_run_is_refused(hook, function):
+    with pytest.raises(TypeError, match=f"Lazy.{hook} must be a plain function"):
+        type("Lazy", (Observer,), {hook: function})
+
+
+def test_g16_an_observer_that_gives_a_coroutine_is_logged(go, world, logged):
+    assert go(world.do("a"), observers=[lambda event: awaiting(event)]) == Success("a")
+    assert "cannot be async" in logged("WARNING")[0]

@@ -1,6 +1,7 @@
 import copy
 import pickle
 import sys
+import traceback
 
 import pytest
 from returns.result import Failure, Success
@@ -41,3 +42,34 @@ def test_g04_ctrl_c_just_after_a_step_returns_leaves_it_in_doubt():
     with pytest.raises(KeyboardInterrupt):
         run(with_compensation(charge(), plain_step(print)), observers=[journal])
     assert journal.in_doubt == ["charge"]
+
+
+CARD = "4242 4242"
+
+
+class Declined(Exception):
+    pass
+
+
+def decline(card):
+    raise Declined(card)
+
+
+@pytest.mark.parametrize(
+    "undo",
+    [
+        fail,
+        step(Failure),
+        step(lambda card: Failure(Declined(card))),
+        plain_step(decline, fails=Declined),
+        plain_step(lambda card: run(with_compensation(succeed(card), fail).bind(fail))),
+    ],
+    ids=["fail", "step", "an exception as a value", "fails", "nested run"],
+)
+def test_g17_a_traceback_shows_no_refusals_value(go, undo):
+    with pytest.raises(RollbackError) as caught:
+        go(with_compensation(succeed(CARD), undo).bind(fail))
+    for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
+        shown = "".join(traceback.format_exception(error)) + repr(error)
+        assert "refused with" in shown and CARD not in shown
+    assert caught.value.cause == CARD

@@ -138,6 +138,21 @@ def test_g11_a_refund_whose_reply_is_lost_is_made_once(go, later):
     assert (list(refunds.values()), next(calls)) == ([30], 3)
 
 
+@pytest.mark.parametrize(
+    ("answers", "renewed"),
+    [([Failure("closed")], True), ([OSError()], False), ([ConnectionError(), Failure("closed")], False)],
+    ids=["refused", "raised", "raised and then refused"],
+)
+def test_g11_only_an_undos_step_that_cleanly_refused_gets_a_new_key(go, world, answers, renewed):
+    undo = chain(world.do("first"), world.do("second", *answers, retry=AGAIN))
+    with pytest.raises(RollbackError) as caught:
+        go(with_precompensation(world.do("a"), undo).bind(fail))
+    go(unwind(caught.value.pending))
+    keys = {name: {info.key for info in world.infos if info.name == name} for name in ("first", "second")}
+    assert (len(keys["first"]), len(keys["second"])) == (1, 1 + renewed)
+    assert {info.action_key for info in world.infos[1:]} == {world.infos[0].key}
+
+
 def test_g11_step_info_is_only_for_steps(go, world):
     with pytest.raises(RuntimeError, match="only inside a running step"):
         go(world.do("a").map(lambda _: step_info()))
@@ -166,8 +181,13 @@ def test_g12_a_policy_of_its_own_replaces_the_runs(go, world):
 
 def test_g12_waits_grow_to_the_maximum_and_none_follows_the_last_attempt(go, world, monkeypatch):
     waits, errors = [], [OSError() for _ in range(5)]
+
+    def note(wait):
+        waits.append(machine.jittered(wait))
+        return 0
+
     for module in ("blocking", "threaded"):
-        monkeypatch.setattr(f"saga_result._local.{module}.jittered", lambda wait: waits.append(machine.jittered(wait)) or 0)
+        monkeypatch.setattr(f"saga_result._local.{module}.jittered", note)
     with pytest.raises(OSError) as caught:
         go(world.do("a", *errors, retry=Retry(on=OSError, attempts=5, factor=3, maximum=timedelta(seconds=10))))
     assert caught.value is errors[-1]
@@ -211,6 +231,12 @@ def build_with_limit(limit):
         (lambda: Retry(on=OSError, factor=0.5), "factor"),
         (lambda: Retry(on=OSError, initial=float("nan")), "initial"),
         (lambda: Retry(on=()), "at least one"),
+        (lambda: Retry(on=OSError, within=0), "within"),
+        (lambda: run(succeed(1), timeout=-1), "timeout"),
+        (lambda: run(succeed(1), deadline=0), "deadline"),
+        (lambda: run(succeed(1), on_undo_failure="stop"), "'hold' or 'continue'"),
+        (lambda: run(succeed(1), parallel_undo="nodes"), "'branches'"),
+        (lambda: run(succeed(1), parallel_undo=True, on_undo_failure="hold"), "none can be held back"),
         (lambda: step(timeout=0), "timeout"),
         (lambda: plain_step(timeout=-1), "timeout"),
         (lambda: step(name=""), "name"),

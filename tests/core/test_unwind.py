@@ -1,6 +1,7 @@
 """What is undone, and what is reported, after each kind of ending."""
 
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
@@ -20,7 +21,7 @@ from saga_result import (
     with_compensation,
     with_precompensation,
 )
-from tests.core.world import AGAIN, World, chain
+from tests.core.world import AGAIN, World, chain, in_a_body, together
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,6 @@ class Frozen(Exception):
 class Falsy(Exception):
     def __len__(self):
         return 0
-
-
-@saga
-def in_a_body(inner):
-    return (yield from inner)
 
 
 def test_g01_success_undoes_nothing(go, world, logged):
@@ -133,9 +129,46 @@ def test_g04_a_caught_exception_is_still_in_doubt(go, world, logged):
     assert "succeeded; in doubt: a;" in message
 
 
-def test_g04_a_precompensation_that_ran_settles_the_doubt(go, world, logged):
-    assert go(with_precompensation(world.do("a", OSError()), world.do("undo")).catch(OSError, type)) == Failure(OSError)
-    assert (world.log, logged("ERROR")) == (["a", "undo"], [])
+def lost(world, name, *undo_answers, **how):
+    """A step whose reply is lost, under a precompensation."""
+    return with_precompensation(world.do(name, OSError()), world.do(f"undo {name}", *undo_answers), **how)
+
+
+def test_g04_a_fence_that_ran_settles_the_doubt(go, world, logged):
+    assert go(lost(world, "a", fenced=True).catch(OSError, type)) == Failure(OSError)
+    assert (world.log, logged("ERROR")) == (["a", "undo a"], [])
+
+
+def test_g04_any_other_precompensation_runs_and_leaves_the_doubt(go, world, logged):
+    journal = Journal()
+    assert go(lost(world, "a").catch(OSError, type), observers=[journal]) == Failure(OSError)
+    assert (world.log, journal.in_doubt, len(journal.pending)) == (["a", "undo a"], ["a"], 0)
+    assert logged("ERROR")[0].endswith("in doubt: a; not undone: none")
+
+
+@pytest.mark.parametrize("fate", ["refuses", "is held", "is dropped", "is not reached"])
+def test_g04_a_fence_that_has_not_run_settles_nothing(go, world, fate):
+    journal = Journal()
+    fence = lost(world, "a", *[Failure("closed")] * (fate == "refuses"), fenced=True)
+
+    @saga
+    def body():
+        with suppress(OSError):
+            yield from fence
+
+    first = commit(body()) if fate == "is dropped" else body()
+    second = world.undoable("b", *[Failure("closed")] * (fate == "is held"))
+    with suppress(RollbackError):
+        go(chain(first, second, succeed(1) if fate == "is not reached" else fail("no")), observers=[journal])
+    assert journal.in_doubt == ["a"]
+
+
+def test_g04_a_fence_settles_all_that_is_inside_it_and_nothing_beside_it(go, world):
+    journal = Journal()
+    inside = together(lost(world, "nested"), lost(world, "fenced", fenced=True), world.do("bare", OSError()))
+    fence = with_precompensation(inside, world.do("undo all"), fenced=True)
+    go(together(fence, world.do("beside", OSError())).catch(OSError, type), observers=[journal])
+    assert journal.in_doubt == ["beside"]
 
 
 def test_g04_an_undo_that_cannot_be_built_stays_pending(go, world):
@@ -152,17 +185,17 @@ def test_g04_an_undo_that_cannot_be_built_stays_pending(go, world):
     assert world.log == ["a", "undo a"]
 
 
-def test_g05_a_failed_undo_stops_no_other_and_stays_pending(go, world):
+def test_g05_with_continue_a_failed_undo_stops_no_other_and_stays_pending(go, world):
     crash = OSError("disk on fire")
     steps = [world.undoable("a", crash), world.undoable("b"), world.undoable("c", Failure("too late"))]
     with pytest.raises(RollbackError) as caught:
-        go(chain(*steps, world.refuse()))
+        go(chain(*steps, world.refuse()), on_undo_failure="continue")
     error = caught.value
     assert world.log[4:] == ["undo c", "undo b", "undo a"]
     assert error.cause == "no"
     assert [(each.step, each.error) for each in error.failures] == [("undo c", "too late"), ("undo a", crash)]
     shown = "".join(traceback.format_exception(error))
-    assert "Failure('too late')" in shown and "OSError: disk on fire" in shown
+    assert "'undo c' refused with str" in shown and "OSError: disk on fire" in shown
     assert [go(each) for each in error.pending] == [Success(None)] * 2
     assert world.log[7:] == ["undo c", "undo a"]
 

@@ -1,14 +1,29 @@
 """Steps that keep a record, and the means to order them."""
 
 import asyncio
+import threading
 
 from returns.result import Failure, Success
 
-from saga_result import Retry, State, step, step_info, succeed, with_compensation
+from saga_result import Retry, State, parallel, plain_step, run_async, saga, step, step_info, succeed, with_compensation
 
 PATIENCE = 30  # Seconds. Only a test that is already failing waits this long.
 
 AGAIN = Retry(on=ConnectionError, attempts=3, initial=0)
+
+
+class Clock:
+    """Stands in for the runners' clock, and moves only when it is told to."""
+
+    def __init__(self):
+        self.now = 0.0
+
+    def advance(self, seconds):
+        self.now += seconds
+
+    def spend(self, seconds):
+        """A step that takes so long."""
+        return plain_step(self.advance, name="slow")(seconds)
 
 
 class World:
@@ -44,12 +59,31 @@ class World:
     def undone(self, action, name, *undo_answers, **options):
         return with_compensation(action, lambda _: self.do(f"undo {name}", *undo_answers, **options))
 
+    def undos(self):
+        return [entry.removeprefix("undo ") for entry in self.log if entry.startswith("undo ")]
+
+
+@saga
+def in_a_body(inner):
+    return (yield from inner)
+
+
+@plain_step
+def wait(event_or_barrier):
+    assert event_or_barrier.wait(PATIENCE) is not False
+
+
+def together(*sagas):
+    """Branches that have all started before any of them goes on."""
+    barrier = threading.Barrier(len(sagas))
+    return parallel(*(chain(wait(barrier), each) for each in sagas))
+
 
 def chain(*sagas):
     whole = succeed(None)
-    for saga in sagas:
-        saga._use()  # A test may well never reach it.
-        whole = whole.bind(lambda _, saga=saga: saga)
+    for each in sagas:
+        each._use()  # A test may well never reach it.
+        whole = whole.bind(lambda _, each=each: each)
     return whole
 
 
@@ -62,3 +96,53 @@ async def turns(count=30):
     """Let everything that is ready on the loop run."""
     for _ in range(count):
         await asyncio.sleep(0)
+
+
+class Gate:
+    """A step that stays running until the test opens it."""
+
+    def __init__(self, world, answer=None):
+        self.world, self.answer = world, answer or Success("gate")
+        self.reached, self.opened = threading.Event(), threading.Event()
+
+    def blocking(self):
+        self.reached.set()
+        assert self.opened.wait(PATIENCE)
+        return self._pass()
+
+    async def awaiting(self):
+        self.reached.set()
+        assert await asyncio.to_thread(self.opened.wait, PATIENCE)
+        return self._pass()
+
+    def _pass(self):
+        self.world.log.append("gate")
+        if isinstance(self.answer, Exception):
+            raise self.answer
+        return self.answer
+
+    def step(self, **options):
+        return step(self.awaiting if self.world.is_async else self.blocking, name="gate", **options)()
+
+    async def arrival(self):
+        assert await asyncio.to_thread(self.reached.wait, PATIENCE)
+
+    def cancel(self, whole, times=1, **options):
+        """Run `whole`, cancel it at this gate, open the gate, and give what the run raises."""
+
+        async def main():
+            task = asyncio.create_task(run_async(whole, **options))
+            await self.arrival()
+            for _ in range(times):
+                task.cancel()
+                await turns()
+            self.opened.set()
+            return (await asyncio.gather(task, return_exceptions=True))[0]
+
+        return asyncio.run(main())
+
+
+@plain_step(name="hang")
+async def hang(then=lambda: None):
+    then()
+    await asyncio.Event().wait()

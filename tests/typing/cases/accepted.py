@@ -2,7 +2,8 @@
 
 # mypy: disable-error-code="unused-awaitable"
 
-from typing import Never, assert_never, assert_type
+from datetime import timedelta
+from typing import Literal, Never, assert_never, assert_type
 
 from returns.future import FutureResult
 from returns.io import IOResult
@@ -10,12 +11,17 @@ from returns.pipeline import is_successful
 from returns.result import Result
 
 from saga_result import (
+    DeadlineExceeded,
     Event,
     Graph,
     Journal,
     Node,
+    Observer,
+    Options,
     Retry,
     RollbackError,
+    RunEnd,
+    RunStart,
     Saga,
     State,
     Steps,
@@ -215,3 +221,36 @@ def what_a_run_leaves(error: RollbackError, journal: Journal, event: Event) -> N
     assert_type(run(unwind(journal.pending)), Result[None, Never])
     assert_type((event.state, event.error), tuple[State, object])
     assert_type((step_info().key, step_info().action_key), tuple[str, str | None])
+
+
+class Alarm(Observer):
+    hears_replays = True
+
+    def attach(self, start: RunStart) -> Observer:
+        assert_type((start.run_id, start.name, start.label), tuple[str, str, str | None])
+        return Alarm()
+
+    def on_start(self, start: RunStart) -> None:
+        assert_type((start.time, start.replaying()), tuple[float, bool])
+
+    def on_event(self, event: Event) -> None: ...
+
+    def on_end(self, end: RunEnd) -> None:
+        assert_type(end.outcome, Literal["committed", "rolled back", "rollback failed", "stopped", "suspended"])
+        assert_type((end.error, end.raised, end.time), tuple[object, bool, float])
+        assert_type((end.pending, end.in_doubt), tuple[UndoStack, tuple[str, ...]])
+
+
+def is_busy(error: OSError) -> bool:
+    return error.errno == 16
+
+
+def options(order: Order, hold: Hold, late: DeadlineExceeded) -> TimeoutError:
+    shared: Options = {"on_undo_failure": "continue", "parallel_undo": "branches", "timeout": 5}
+    assert_type(run(reserve(order), **shared), Result[Hold, OutOfStock])
+    run(reserve(order), on_undo_failure="hold", parallel_undo=False, deadline=timedelta(minutes=1), timeout=None)
+    run(reserve(order), observers=[Alarm(), Observer(), Journal(), print, lambda event: assert_type(event, Event)])
+    Retry(on=OSError, when=is_busy, attempts=None, within=timedelta(hours=1))
+    assert_type(Retry(when=lambda error: error.status == 503, within=60).within, float | None)
+    assert_type(with_precompensation(charge(order), release(hold), fenced=True), Saga[Payment, Declined])
+    return late

@@ -8,7 +8,10 @@ from returns.result import Result
 
 from saga_result import (
     Graph,
+    Observer,
     Retry,
+    RunEnd,
+    RunStart,
     Saga,
     Steps,
     fail,
@@ -77,7 +80,8 @@ def decorators() -> None:
     plain_step(plain, fails=Declined)  # type: ignore[arg-type, type-var]  # pyright: ignore[reportArgumentType, reportCallIssue]
     step(timeout="1s")  # type: ignore[call-overload]  # pyright: ignore[reportArgumentType]
     step(retries=3)  # type: ignore[call-overload]  # pyright: ignore[reportCallIssue]
-    Retry(attempts=3)  # type: ignore[call-arg]  # pyright: ignore[reportCallIssue]
+    Retry(on=OSError, when=True)  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]
+    Retry(on=OSError, within="1h")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]
 
 
 def graphs(order: Order) -> None:
@@ -105,3 +109,23 @@ def missing_case(order: Order) -> None:
 def wrong_result(order: Order) -> Result[Hold, Declined]:
     result = run(reserve(order))
     return result.map(lambda hold: hold)  # type: ignore[return-value]  # pyright: ignore[reportReturnType]
+
+
+def options(order: Order) -> None:
+    run(fulfil(order), on_undo_failure="stop")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]
+    run(fulfil(order), parallel_undo="nodes")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]
+    run(fulfil(order), deadline="1m")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]
+    run(fulfil(order), timeout="1s")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]
+    run(fulfil(order), observers=[Observer])  # type: ignore[list-item]  # pyright: ignore[reportArgumentType]
+    run(fulfil(order), observers=[not_a_step])  # type: ignore[list-item]  # pyright: ignore[reportArgumentType]
+    with_precompensation(reserve(order), release(Hold()), True)  # type: ignore[call-arg]  # pyright: ignore[reportCallIssue]
+
+
+class Muddled(Observer):
+    async def on_start(self, start: RunStart) -> None: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+
+    def on_event(self, event: RunEnd) -> None: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+
+    def on_end(self, end: RunEnd) -> None:
+        if end.outcome == "failed":  # type: ignore[comparison-overlap]
+            raise NotImplementedError
