@@ -393,7 +393,7 @@ class Model:
         return values[len(values) - 1] if node.needs else tuple(values.values())
 
     def renew_keys(self, lane, stop):
-        """An undo has failed. The step that ended it gets a new key, as does each refusal that no landing followed."""
+        """An undo did not succeed. Renew the refusal that ended it, and each one that no landing followed."""
         for refusal in lane.refusals:
             step = refusal[0]
             followed = any(refusal in self.effects[landing][1] for landing in lane.landings)
@@ -457,7 +457,7 @@ class Unwinding:
         except Stop as stop:
             if stop.rank != CANCELLED:
                 self.failures.append(stop.what)
-                self.model.renew_keys(lane, stop)
+            self.model.renew_keys(lane, stop)
             return [undo], lane.after
         self.model.in_doubt.difference_update(undo.settles)
         return [], lane.after
