@@ -5,13 +5,16 @@ BIN := $(VENV)/bin
 # The Temporal server is `temporal` on the PATH, else conda-forge's where micromamba exists, else the SDK's download.
 WITH_TEMPORAL := PATH="$$PATH:$(CURDIR)/.tools/temporal/bin"
 
-.PHONY: demo demo-durable demo-temporal test lint bench load chaos api temporal
+.PHONY: demo demo-durable demo-recovery demo-temporal test lint bench load chaos listing api temporal
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/fulfil_order.py $(ARGS)
 
 demo-durable: $(VENV)/.dbos
 	$(BIN)/python examples/crash_and_recover.py
+
+demo-recovery: $(VENV)/.dbos
+	$(BIN)/python examples/recover_payout.py
 
 demo-temporal: $(VENV)/.temporal temporal
 	$(WITH_TEMPORAL) $(BIN)/python examples/transfer_money.py --on temporal
@@ -31,8 +34,11 @@ bench: .venv-bench/.peers temporal
 load: $(VENV)/.core
 	$(BIN)/python -m benchmarks.load $(ARGS)
 
-chaos: $(VENV)/.temporal temporal
-	$(WITH_TEMPORAL) PYTHONPATH=examples $(BIN)/python -m benchmarks.chaos $(ARGS)
+chaos: $(VENV)/.temporal $(VENV)/.dbos temporal
+	$(WITH_TEMPORAL) $(BIN)/python -m benchmarks.chaos $(ARGS)
+
+listing: $(VENV)/.dbos
+	$(if $(SAGA_POSTGRES_URL),,.ci/postgres) $(BIN)/python -m benchmarks.listing $(ARGS)
 
 api: $(VENV)/.dev
 	$(BIN)/python -m docs.build_api

@@ -125,10 +125,12 @@ def on_temporal(job: Job, local: bool) -> Figures:
         return compare(at_once(loop, ours), at_once(loop, theirs), job, 120)
 
 
-def history_events(job: Job) -> Figures:
+def history_events(job: Job, kind: str = "") -> Figures:
+    """How many there are whose kind starts so."""
     with temporal_server() as (loop, execute):
         handles = loop.run(execute(Ours.run, job, False)), loop.run(execute(ByHand.run, job))
-        ours, theirs = (len(loop.run(handle.fetch_history()).events) for handle in handles)
+        histories = (loop.run(handle.fetch_history()).events for handle in handles)
+        ours, theirs = (sum(each.WhichOneof("attributes").startswith(kind) for each in events) for events in histories)
         return ours, theirs
 
 
@@ -217,6 +219,8 @@ def rows() -> Iterator[Row]:
         at_most(1),
         str,
     )
+    activities = partial(history_events, Job(3, False), "activity_task_scheduled")
+    yield Row("Temporal, activities, 3 steps succeed", by_hand, activities, at_most(1), str)
 
     postgres = os.environ.get("SAGA_POSTGRES_URL")
     databases = {"SQLite": None, **({"PostgreSQL": postgres} if postgres else {})}
