@@ -1,15 +1,17 @@
 """Stuck sagas as text for a terminal, and as JSON. Users' names and labels are escaped, so that they stay text."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
+from typing import Any
 
 from tabulate import tabulate
 
 from saga_result._engine import StuckSaga, StuckStep, listing, printable
 
 _MOST_MOMENTS = 60
+_DEEPEST = 4
 
 _MEANINGS = {
     "retry": "try the failed step or undo again, and go on",
@@ -65,6 +67,7 @@ def details(saga: StuckSaga) -> str:
         "Failed": _steps(saga.failed),
         stands: _steps(saga.standing) + [(f"and {saga.omitted:,} more",)] * bool(saga.omitted),
         f"Timeline{earlier}": timeline[-_MOST_MOMENTS:],
+        "Values for resolve": [(key, _shape(schema, schema)) for key, schema in saga.resolvable.items() if schema],
         "Decisions": decisions + [(verb, "closed", why) for verb, why in saga.closed.items()],
     }
     parts = [f"{title}\n  " + _table(rows).replace("\n", "\n  ") for title, rows in sections.items() if rows]
@@ -75,6 +78,18 @@ def _steps(steps: Iterable[StuckStep]) -> list[tuple[str, ...]]:
     return [
         (each.name, each.key or "", *([f"undo: {each.undo}", each.undo_key or ""] * bool(each.undo))) for each in steps
     ]
+
+
+def _shape(schema: Mapping[str, Any], whole: Mapping[str, Any], depth: int = 0) -> str:
+    """A JSON Schema in a few words. `show --json` has all of it."""
+    if "$ref" in schema and depth < _DEEPEST:
+        return _shape(whole["$defs"][schema["$ref"].rpartition("/")[2]], whole, depth + 1)
+    if "anyOf" in schema:
+        return " or ".join(_shape(each, whole, depth + 1) for each in schema["anyOf"])
+    if "properties" in schema:
+        fields = (f'"{name}": {_shape(each, whole, depth + 1)}' for name, each in schema["properties"].items())
+        return f"{{{', '.join(fields)}}}"
+    return f"<{schema.get('format') or schema.get('type', '...')}>"
 
 
 def _table(rows: Iterable[Sequence[str]], headers: Sequence[str] = ()) -> str:

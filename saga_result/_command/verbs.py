@@ -146,14 +146,17 @@ def retry(target: Target, /, id: str | None, every: bool, rate: float, **filters
 
 @command.command()
 @one_or_all
+@click.option("--running", is_flag=True, help="Only stop a running saga: refuse if it has got stuck meanwhile.")
 @click.pass_obj
-def rollback(target: Target, /, id: str | None, every: bool, rate: float, **filters: Any) -> None:
+def rollback(target: Target, /, id: str | None, every: bool, running: bool, rate: float, **filters: Any) -> None:
     """Undo what stands. What is in doubt must NOT have landed.
 
     That is your word, and nothing checks it: ask the service first, by the key that `show` gives. A saga that is still
     running stops at its next step or wait, and unwinds.
     """
-    _decide(target, "rollback", id, every, Filters(**filters), rate)
+    if running and id is None:
+        raise click.UsageError("--running needs one ID")
+    _decide(target, "rollback", id, every, Filters(**filters), rate, running)
 
 
 @command.command()
@@ -184,11 +187,13 @@ def dismiss(target: Target, id: str) -> None:
     _confirm("dismiss", id)
 
 
-def _decide(target: Target, verb: Verb, id: str | None, every: bool, filters: Filters, rate: float) -> None:
+def _decide(
+    target: Target, verb: Verb, id: str | None, every: bool, filters: Filters, rate: float, running: bool = False
+) -> None:
     if every == (id is not None) or (any(each is not None for each in filters) and not every):
         raise click.UsageError("give one ID, or --all with any filters")
     if id is not None:
-        target.run(lambda decisions: decisions.decide(verb, id))
+        target.run(lambda decisions: decisions.decide(verb, id, only="running" if running else None))
         _confirm(verb, id)
     elif not target.run(partial(_decide_all, verb, filters, rate)):
         sys.exit(1)
@@ -202,7 +207,7 @@ async def _decide_all(verb: Verb, filters: Filters, rate: float, decisions: Deci
         time.sleep(max(0, next_at - time.monotonic()))  # Nothing else is running, so there is nothing to block.
         next_at = time.monotonic() + 1 / rate
         try:
-            await decisions.decide(verb, id, stuck_only=True)
+            await decisions.decide(verb, id, only="stuck")
             click.echo(f"[{number}/{len(ids)}] {printable(id)}: {verb} is stored")
         except OperatorError as error:
             refused += 1

@@ -78,7 +78,7 @@ class Lane:
 
     def doubt(self, place: Place) -> None:
         key = place.key
-        self.run.books.doubts[key] = place
+        self.run.books.doubts[key] = place.name
         if self.inside.fence is not None:
             self.inside.fence.append(key)
         if self.keys.home is not None:

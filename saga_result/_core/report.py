@@ -26,7 +26,7 @@ class Ended(NamedTuple):
     outcome: Outcome
     end: RunEnd
     unwound_for: Failed | None  # The failure that called for an unwind, however that went.
-    doubts: Mapping[str, Place]
+    doubts: Mapping[str, str]  # The names of the steps in doubt, by key.
 
 
 def report(lane: Lane, outcome: Outcome, cause: object, unwound_for: Failed | None) -> Ended:
@@ -41,17 +41,17 @@ def report(lane: Lane, outcome: Outcome, cause: object, unwound_for: Failed | No
     if stack or doubts:
         _log(run, failed, undos(stack), doubts)
     ending = _ending(run, failed, unwound_for is not None and not lane.stack)
-    raised, in_doubt = failed is not None and failed.is_raised, tuple([each.name for each in doubts.values()])
+    raised, in_doubt = failed is not None and failed.is_raised, tuple(doubts.values())
     end = RunEnd(ending, failed and failed.error, raised, standing, in_doubt, run.host.now())
     return Ended(run, outcome, end, unwound_for, doubts)
 
 
-def _log(run: Run, failed: Failed | None, standing: list[Undo], doubts: Mapping[str, Place]) -> None:
+def _log(run: Run, failed: Failed | None, standing: list[Undo], doubts: Mapping[str, str]) -> None:
     if failed is None:
         ending = "succeeded"
     else:
         ending = f"{'refused with' if failed.kind is REFUSAL else 'ended in'} {type_name(failed.error)}"
-    in_doubt = listing(place.name for place in doubts.values())
+    in_doubt = listing(doubts.values())
     not_undone = listing(f"{undo.action_name} (undo: {undo.name})" for undo in standing)
     keys = {
         "saga_in_doubt": list(islice(doubts, _MOST_KEYS)),

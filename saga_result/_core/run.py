@@ -12,7 +12,6 @@ from saga_result._core.outcomes import Failed, losers_to, winner_of
 from saga_result._core.surroundings import Fence
 from saga_result._errors import RollbackError
 from saga_result._model.events import Event
-from saga_result._model.keys import Place
 from saga_result._model.saga import AnySaga, name_of
 from saga_result._model.step import Hook
 from saga_result._model.text import listing, printable, type_name
@@ -31,7 +30,7 @@ class Books:
     """What only a run with something unusual in it needs to remember."""
 
     def __init__(self) -> None:
-        self.doubts: dict[str, Place] = {}  # The steps in doubt, by key.
+        self.doubts: dict[str, str] = {}  # The names of the steps in doubt, by key.
         self.fences: dict[Undo, Fence] = {}
         self.blocked: dict[Undo, Failed] = {}  # The undos that cannot be built, and so fail like this if they are run.
         self.missing: set[Undo] = set()  # Those of them that no later run could build either.

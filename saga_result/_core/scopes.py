@@ -10,7 +10,7 @@ from typing import NamedTuple
 from saga_result._core import pure
 from saga_result._core.compensating import compensate, new_undo, push_missing
 from saga_result._core.lane import Lane
-from saga_result._core.outcomes import CANCELLATION, DEADLINE, REFUSAL, Failed, Outcome
+from saga_result._core.outcomes import ABORT, CANCELLATION, DEADLINE, REFUSAL, Failed, Outcome
 from saga_result._core.surroundings import Action, Fence, Scope, Surroundings
 from saga_result._model.keys import Place
 from saga_result._model.saga import (
@@ -94,7 +94,7 @@ def _end_compensation(lane: Lane, scope: Scope, node: Compensate, outcome: Outco
         outcome = compensate(lane, node, outcome, _reversed_by(lane, scope))
         return outcome, _newest(lane.stack)
     bare = lane.inside.action.bare if lane.inside.action else None
-    stopped_here = outcome.kind is DEADLINE or (outcome.kind is CANCELLATION and not scope.shielded)
+    stopped_here = outcome.kind in (DEADLINE, ABORT) or (outcome.kind is CANCELLATION and not scope.shielded)
     if bare is not None and stopped_here and not lane.run.host.format_1:
         push_missing(lane, node, bare, outcome)
     return outcome, None

@@ -10,10 +10,11 @@ from saga_result._core.run import Run
 from saga_result._core.turns import drive, errand
 from saga_result._engine.calling import Caller, OnLoop, OnThisThread, record
 from saga_result._engine.durable import Durable, apply_defaults, can_be_stopped
-from saga_result._engine.history import Ending, Moment, moment, of_saga_types, remains_in
+from saga_result._engine.history import Ending, Moment, is_of_undo, landed_in, moment, of_saga_types, remains_in
 from saga_result._engine.notes import (
     HEADER,
     Decision,
+    Item,
     Mark,
     Note,
     Verb,
@@ -60,6 +61,7 @@ __all__ = [
     "Engine",
     "Failed",
     "GoAgain",
+    "Item",
     "Mark",
     "Moment",
     "NamedKeys",
@@ -97,8 +99,10 @@ __all__ = [
     "header_for",
     "interrupt",
     "is_failing",
+    "is_of_undo",
     "is_packed",
     "jittered",
+    "landed_in",
     "listing",
     "moment",
     "note_for",

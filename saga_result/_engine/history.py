@@ -32,7 +32,11 @@ class Moment:
 
 def moment(time: datetime, step: str, key: str, state: Ending) -> Moment | None:
     """None if the key is not one of ours."""
-    return Moment(time, step, key, state, bool(_UNDO.match(key))) if _KEY.fullmatch(key) else None
+    return Moment(time, step, key, state, is_of_undo(key)) if _KEY.fullmatch(key) else None
+
+
+def is_of_undo(key: str) -> bool:
+    return _UNDO.match(key) is not None
 
 
 def remains_in(timeline: Sequence[Moment], run_id: str | None, error: str | None, since: float) -> Remains:
@@ -52,6 +56,12 @@ def remains_in(timeline: Sequence[Moment], run_id: str | None, error: str | None
         "standing": _items(landed),
         "omitted": sum(max(0, len(each) - MOST_ITEMS) for each in (in_doubt, failed, landed)),
     }
+
+
+def landed_in(timeline: Iterable[Moment]) -> list[Item]:
+    """The forward steps that took effect, or may have."""
+    latest = {each.key: each for each in timeline if not each.undo}.values()
+    return [{"name": each.step, "key": each.key} for each in latest if each.state != "refused"]
 
 
 async def of_saga_types(

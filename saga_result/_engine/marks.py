@@ -64,7 +64,7 @@ def remains_of(ended: Ended, memory: Memory, since: float) -> Remains:
     return {
         "error": None if ended.end.error is None else type_name(ended.end.error),
         "since": since,
-        "in_doubt": _items((place.name, key) for key, place in in_doubt.items()),
+        "in_doubt": _items((name, key) for key, name in in_doubt.items()),
         "failed": _items((each.call.step.name, each.key) for each in failed),
         "standing": [_standing(undo) for undo in standing[:MOST_ITEMS]],
         "omitted": sum(max(0, len(each) - MOST_ITEMS) for each in (in_doubt, failed, standing)),
@@ -73,8 +73,9 @@ def remains_of(ended: Ended, memory: Memory, since: float) -> Remains:
 
 def mark_of(ended: Ended, remains: Remains, ways: Ways, serial: int) -> Mark:
     closed: dict[Verb, str] = {}
-    # A step that the saga has gone past takes no value: resolving it only ends the doubt.
-    resolvable: dict[str, object] = {} if ended.end.pending else {key: {} for key in list(ended.doubts)[:MOST_ITEMS]}
+    # A step that a successful saga has gone past takes no value: resolving it only ends the doubt.
+    passed = list(ended.doubts)[:MOST_ITEMS] if isinstance(ended.outcome, Success) else []
+    resolvable: dict[str, object] = {key: {} for key in passed}
     if ways.why_not is None:
         for each in ways.reopened[:MOST_ITEMS]:
             resolvable[each.key] = schema_of(each.call.step) if each.is_read else {}

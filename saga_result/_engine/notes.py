@@ -59,6 +59,7 @@ class Note(TypedDict):
     label: str | None
     barrier: NotRequired[int]  # A restart that loses any progress before this would repeat or forget an effect.
     wholly_undone: NotRequired[bool]
+    forgotten: NotRequired[list[Item]]  # Steps that landed before a restart. With no key, which ones is unknown.
     mark: NotRequired[Mark]
 
 
@@ -74,6 +75,7 @@ class Decision(TypedDict):
     verb: Verb
     run_id: str
     serial: int | None  # None for a saga that has no mark: it is running, or the engine has halted it.
+    at: NotRequired[int | str]  # That of the mark.
     halted: NotRequired[bool]  # The operator has seen it halted, and vouches that the step in flight did not land.
     key: NotRequired[str]
     value: NotRequired[Any]

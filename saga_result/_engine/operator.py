@@ -51,9 +51,12 @@ class StuckSaga:
 
     `id` is the workflow's. `state` is "stuck"; "parked" if the workflow is waiting for a decision; or "unknown" if the
     engine cut it short, and the lists hold only what was recorded. `failed` has the undos that refused and the steps
-    that could not be started, and `omitted` counts what was left out of long lists. `decisions` are the open ones, and
-    `closed` says why each other is not. `decided` is one that is stored and has not been carried out yet. `stuck()`
-    leaves `timeline` empty, and may offer a decision that `show`, which reads the whole history, finds closed.
+    that could not be started, and `omitted` counts what was left out of long lists.
+
+    `decisions` are the open ones, and `closed` says why each other is not. `decided` is one that is stored and has not
+    been carried out yet. `resolvable` has the JSON Schema of the value for each key that can be resolved.
+
+    `stuck()` leaves `timeline` empty, and may offer a decision that `show`, which reads the history, finds closed.
     """
 
     id: str
@@ -70,6 +73,7 @@ class StuckSaga:
     decisions: tuple[Verb, ...]
     closed: Mapping[Verb, str]
     decided: Verb | None
+    resolvable: Mapping[str, Mapping[str, object]]
     remark: str | None
     timeline: tuple[Moment, ...] = ()
 
@@ -148,16 +152,24 @@ class Decisions:
             return replace(case.saga, timeline=tuple(await self._engine.timeline(case.workflow)))
 
     async def decide(
-        self, verb: Verb, id: str, key: str | None = None, value: object = None, *, stuck_only: bool = False
+        self,
+        verb: Verb,
+        id: str,
+        key: str | None = None,
+        value: object = None,
+        *,
+        only: Literal["stuck", "running"] | None = None,
     ) -> None:
-        """With `stuck_only`, a saga that has got going again since it was listed is left alone."""
+        """`only` guards against a saga that has changed its state since the operator looked."""
         with self._engine.reaching():
             workflows = await self._workflows(id)
             case, workflow = await self._latest_case(workflows), workflows[-1]
             header: Header | None = workflow.written.get(HEADER)
+            if case is not None and only == "running":
+                raise OperatorError(f"{_named(id)} is no longer running but stuck: `show` it before you decide")
             if case is not None:
                 await self._answer(case, verb, key, value)
-            elif verb == "rollback" and workflow.active and header and header["open"] and not stuck_only:
+            elif verb == "rollback" and workflow.active and header and header["open"] and only != "stuck":
                 await self._engine.deliver(workflow, None, {"verb": verb, "run_id": header["run_id"], "serial": None})
             else:
                 raise _not_stuck(workflow)
@@ -171,7 +183,9 @@ class Decisions:
         decision: Decision = {"verb": verb, "run_id": saga.run_id, "serial": mark["serial"] if mark else None}
         if mark is None:
             decision["halted"] = not workflow.active
-        elif verb == "resolve":
+        else:
+            decision["at"] = mark["at"]
+        if mark is not None and verb == "resolve":
             decision["key"], decision["value"] = str(key), _checked_value(mark, str(key), value, id)
         if verb == "dismiss" and saga.state != "parked":
             return await self._engine.dismiss(workflow, decision)
@@ -198,6 +212,7 @@ class Decisions:
             note = note_for(header)
             if workflow.active:
                 closed["retry"] = "the engine is retrying it already. It goes on once code is deployed that can run it"
+                closed["dismiss"] = "the workflow is still open, and would go on after a deploy. Terminate it first"
         elif recorded["standing"] or recorded["in_doubt"] or recorded["failed"]:
             note = {"run_id": timeline[-1].key[:32], "name": workflow.name, "label": None}
             closed = dict.fromkeys(("retry", "rollback", "resolve"), _FORMAT_1)
@@ -228,7 +243,7 @@ def _not_stuck(workflow: Workflow) -> OperatorError:
 
 def _marked(workflow: Workflow, note: Note, mark: Mark) -> Case:
     state: Literal["parked", "stuck"] = "parked" if mark["parked"] and workflow.active else "stuck"
-    return Case(workflow, _saga(workflow, note, mark, mark["serial"], state, mark["closed"], mark["remark"]), mark)
+    return Case(workflow, _saga(workflow, note, mark, mark, state, mark["closed"], mark["remark"]), mark)
 
 
 def _merged(recorded: Remains, halt: Remains | None) -> Remains:
@@ -244,7 +259,7 @@ def _saga(
     workflow: Workflow,
     note: Note,
     remains: Remains,
-    serial: int | None,
+    mark: Mark | None,
     state: Literal["stuck", "parked", "unknown"],
     closed: Mapping[Verb, str],
     remark: str | None,
@@ -253,9 +268,8 @@ def _saga(
         return tuple(StuckStep(each["name"], each["key"], each.get("undo"), each.get("undo_key")) for each in items)
 
     stored = workflow.decision
-    answers = (
-        stored is not None and serial is not None and (stored["run_id"], stored["serial"]) == (note["run_id"], serial)
-    )
+    answers = stored is not None and (stored["run_id"], stored["serial"]) == (note["run_id"], mark and mark["serial"])
+    answers = answers and workflow.active
     return StuckSaga(
         id=workflow.id,
         name=note["name"],
@@ -271,6 +285,7 @@ def _saga(
         decisions=tuple(verb for verb in VERBS if verb not in closed),
         closed=closed,
         decided=stored["verb"] if stored and answers else None,
+        resolvable=mark["resolvable"] if mark else {},
         remark=remark,
     )
 

@@ -3,7 +3,7 @@
 Every decision is made here. An engine supplies only how to write a note, how to wait, and how far it has got.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -14,10 +14,10 @@ from saga_result._core.cancellation import expire
 from saga_result._core.outcomes import CANCELLATION, DEADLINE, Failed
 from saga_result._core.report import Ended
 from saga_result._core.run import Run
-from saga_result._engine.durable import Durable
+from saga_result._engine.durable import Durable, can_be_stopped
 from saga_result._engine.marks import Ways, is_stuck, mark_of, remains_of, undo_key, ways_on
 from saga_result._engine.memory import Diverged, Memory, Rerun, Resumed
-from saga_result._engine.notes import HEADER, Decision, Header, Mark, Note, note_for, note_key
+from saga_result._engine.notes import HEADER, Decision, Header, Item, Mark, Note, note_for, note_key
 from saga_result._errors import RestartRefused, RolledBack
 from saga_result._model.saga import AnySaga
 from saga_result._model.step import DONE, UNSENT, Reply
@@ -42,6 +42,7 @@ class Recovering(Durable):
         self._stuck: Ended | None = None  # How it was left, in case a later run of the workflow unwinds it.
         self._unwinding = self._told_to_stop = False
         self._written: dict[str, object] = {}
+        self._asked: set[str] = set()  # Keys. The empty one stands for steps that are not known.
 
     # What an engine supplies.
 
@@ -85,6 +86,22 @@ class Recovering(Durable):
         self._has_note = note is not None
         if note is not None and note["run_id"] == self._id and "barrier" in note:
             self.note["barrier"] = note["barrier"]
+        if note is not None and note["run_id"] == self._id:
+            self.note_forgotten(note.get("forgotten", []))
+
+    def note_forgotten(self, landed: Iterable[Item]) -> None:
+        """A restart has lost the record of these steps. Until each is called again, the saga must not unwind."""
+        if known := {each["key"]: each for each in (*self.note.get("forgotten", ()), *landed)}:
+            self.note["forgotten"] = [{"name": each["name"], "key": key} for key, each in known.items()]
+
+    def _forgotten(self) -> dict[str, str]:
+        forgotten = {each["key"] or "": each["name"] for each in self.note.get("forgotten", ())}
+        return {key: name for key, name in forgotten.items() if key not in self._asked}
+
+    def _with_forgotten(self, ended: Ended) -> Ended:
+        """They are in doubt. But a saga that succeeds is taken to have repeated the steps that are not known."""
+        forgotten = {key: name for key, name in self._forgotten().items() if key or isinstance(ended.outcome, Failed)}
+        return ended._replace(doubts={**ended.doubts, **forgotten})
 
     async def save(self) -> None:
         """Write whatever has changed."""
@@ -101,19 +118,29 @@ class Recovering(Durable):
 
     def stop(self, run: Run) -> None:
         """An operator has asked for this saga to be rolled back. It stops as it would at a deadline."""
-        if not self._told_to_stop or not isinstance(run.expiry, RolledBack):
-            self._told_to_stop = True
-            expire(run, 0, RolledBack("an operator has rolled the saga back"))
+        self._told_to_stop = True
+        # It first catches up with what it had done before, or those steps would be left standing.
+        if not self._is_recalling() and not any(self._forgotten()):
+            _expire(run)
+
+    def may_withhold(self, call: Call) -> bool:
+        return can_be_stopped(call) and not any(self._forgotten()) and not self._is_forgotten(call)
+
+    def _is_forgotten(self, call: Call) -> bool:
+        return any(each["key"] == call.place.key for each in self.note.get("forgotten", ()))
 
     def withheld(self, call: Call) -> Reply:
         """The operator has vouched that this step, which was in flight when the workflow was halted, did not land."""
-        self.stop(call.lane.run)
-        call.attempt = 1
+        _expire(call.lane.run)
+        self._told_to_stop, call.attempt = True, 1
         return Reply(UNSENT, call.lane.run.expiry)
 
     # The runner's side.
 
     def replaying(self) -> bool:
+        return self._is_recalling()
+
+    def _is_recalling(self) -> bool:
         return self._recall is not None and self._recall.is_recalling
 
     def log(self, level: int, message: str, fields: Mapping[str, object]) -> None:
@@ -125,28 +152,34 @@ class Recovering(Durable):
 
     async def call(self, call: Call, attempts: Callable[[], Awaitable[Reply]]) -> Reply:
         reply = await self._recall.recall(call) if self._recall else None
-        if self._told_to_stop and isinstance(self._recall, Rerun) and not self.replaying():
-            self.stop(call.lane.run)  # The reopened steps are answered, and then it goes on the way it was going.
-        if reply is None:
-            undoing = call.lane.undoing
-            if undoing is not None and not self._unwinding:
-                self._raise_barrier()
-            self._unwinding = undoing is not None
-            self.has_undone |= self._unwinding
-            await self.admit(call.lane.run)
-            await self.save()
-            if undoing is not None and (owner := self._other_owner(undoing.undo)):
-                await owner._note_undoing(self)
-            reply = await attempts()
+        self._asked.add(call.place.key)
+        reply = reply or await self._before_attempts(call) or await attempts()
         self._memory.remember(call, reply)
+        if self._told_to_stop:
+            self.stop(call.lane.run)
         return reply
+
+    async def _before_attempts(self, call: Call) -> Reply | None:
+        """Write down what a restart would need to know. Give a reply if the step must not be made."""
+        undoing = call.lane.undoing
+        if undoing is not None and not self._unwinding:
+            self._raise_barrier()
+        self._unwinding = undoing is not None
+        await self.admit(call.lane.run)
+        await self.save()
+        if undoing is not None and self._forgotten():
+            return Reply(UNSENT, RestartRefused("steps that landed before a restart may be built on what this undoes"))
+        if undoing is not None and (owner := self._other_owner(undoing.undo)):
+            await owner._note_undoing(self)
+        self.has_undone |= self._unwinding
+        return None
 
     async def recover(self, ended: Ended, go_again: GoAgain) -> Ended:
         if ended.run.abort is not None and not self.is_stuck_by(ended):
             return await self._aborted(ended, ended.run.abort.error)
         await self.admit(ended.run)
         serial, remark, diverged = 0, None, False
-        while is_stuck(ended):
+        while is_stuck(ended := self._with_forgotten(ended)):
             await self._settle_others(ended)
             ways = ways_on(ended, self._memory, diverged=diverged)
             decision = await self._ask(ended, ways, serial, remark)
@@ -186,6 +219,7 @@ class Recovering(Durable):
     async def _carry_out(self, decision: Decision, ended: Ended, ways: Ways, go_again: GoAgain) -> Ended:
         verb, key = decision["verb"], decision.get("key")
         left = ended.end.pending
+        self._asked.update(self._forgotten() if verb == "rollback" else [key] if key is not None else [])
         if verb == "rollback":
             goal = ended.unwound_for or Failed(DEADLINE, RolledBack("an operator has rolled the saga back"))
             return await self._unwind(ended._replace(unwound_for=goal, doubts={}), {}, go_again)
@@ -199,13 +233,14 @@ class Recovering(Durable):
                     resolved[each.call.place.first_key] = Reply(DONE, value)
             except TypeError as error:
                 raise _Unfit(error) from None
-            if not reopened and not left:
-                return ended._replace(doubts={each: place for each, place in ended.doubts.items() if each != key})
+            if isinstance(ended.outcome, Success):
+                return ended._replace(doubts={each: name for each, name in ended.doubts.items() if each != key})
         if not ways.unwinding:
             return await self._rerun(ended, [each.call.place.first_key for each in reopened], resolved, go_again)
         by_hand = {undo for undo in undos(left._stack) if undo_key(undo) == key}
         end = ended.end._replace(pending=pending(without(left._stack, by_hand), left._cause))
-        doubts = {each: place for each, place in ended.doubts.items() if place.keys.home is None}
+        retried = {each.key for each in ways.reopened}
+        doubts = {each: name for each, name in ended.doubts.items() if each not in retried}
         return await self._unwind(ended._replace(end=end, doubts=doubts), resolved, go_again)
 
     async def _unwind(self, ended: Ended, resolved: Mapping[str, Reply], go_again: GoAgain) -> Ended:
@@ -219,7 +254,7 @@ class Recovering(Durable):
         after = after._replace(unwound_for=goal, doubts={**ended.doubts, **after.doubts})
         if isinstance(after.outcome, Failed):
             return after
-        in_doubt = tuple(place.name for place in after.doubts.values())
+        in_doubt = tuple(after.doubts.values())
         end = after.end._replace(outcome="rolled back", error=goal.error, raised=goal.is_raised, in_doubt=in_doubt)
         return after._replace(outcome=goal, end=end)
 
@@ -229,7 +264,7 @@ class Recovering(Durable):
         self._recall, self._memory = Rerun(old, set(keys), resolved, self.until), Memory()
         after = await go_again(ended.run.saga)
         error = after.run.abort and after.run.abort.error
-        diverged, self._recall = isinstance(error, Diverged) or (error is None and self.replaying()), None
+        diverged, self._recall = isinstance(error, Diverged) or (error is None and self._is_recalling()), None
         if diverged:
             self._memory = old
             raise Diverged
@@ -283,6 +318,11 @@ class Recovering(Durable):
 
     async def _write_note(self) -> None:
         await self.write({self._key: deepcopy(self.note)})
+
+
+def _expire(run: Run) -> None:
+    if not isinstance(run.expiry, RolledBack):
+        expire(run, 0, RolledBack("an operator has rolled the saga back"))
 
 
 class _Unfit(Exception):

@@ -4,10 +4,20 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypedDict, Unpack, overload
 
 from saga_result._model import checks
 from saga_result._model.callables import is_async
+
+Kinds = type[Exception] | tuple[type[Exception], ...]
+
+
+class Limits(TypedDict, total=False):
+    attempts: int | None
+    within: float | timedelta | None
+    initial: float | timedelta
+    factor: float
+    maximum: float | timedelta
 
 
 @dataclass(frozen=True, init=False)
@@ -32,10 +42,14 @@ class Retry:
     factor: float
     maximum: float
 
+    @overload
+    def __init__(self, *, on: Kinds, when: Callable[[Any], bool] | None = None, **limits: Unpack[Limits]) -> None: ...
+    @overload
+    def __init__(self, *, when: Callable[[Any], bool], **limits: Unpack[Limits]) -> None: ...
     def __init__(
         self,
         *,
-        on: type[Exception] | tuple[type[Exception], ...] | None = None,
+        on: Kinds | None = None,
         when: Callable[[Any], bool] | None = None,
         attempts: int | None = 3,
         within: float | timedelta | None = None,

@@ -1,4 +1,4 @@
-"""A step's reply as an engine stores it: `{"version": 1, "verdict": "done", "payload": ...}`."""
+"""A step's reply as an engine stores it: `{"version": 2, "verdict": "done", "payload": ...}`."""
 
 from collections.abc import Callable
 from functools import lru_cache

@@ -57,7 +57,7 @@ class Checkpoints(Rounds, Recovering):
         self._stored = max((step["function_id"] for step in start.steps if is_ours(step)), default=0)  # ...of all.
         self._request: Decision | None = start.written.get(DECISION)
         self._polled = time.monotonic()
-        self._taken_over = False
+        self._taken_over = self._heard = False
 
     def close(self) -> None:
         self._on_loop.close()
@@ -109,7 +109,7 @@ class Checkpoints(Rounds, Recovering):
 
         It is looked for after the attempt. Before it, "not started" could be false of a step that a crash cut short.
         """
-        if self._asks_to_stop(halted=True) and can_be_stopped(turn.call):
+        if self._asks_to_stop(halted=True) and self.may_withhold(turn.call):
             return json.dumps({**pack(Reply(UNSENT, None)), "stop": True})
         data = await record(turn.call, turn.wait, caller)
         if time.monotonic() - self._polled > POLL and can_be_stopped(turn.call):
@@ -118,14 +118,20 @@ class Checkpoints(Rounds, Recovering):
 
     def _asks_to_stop(self, *, halted: bool = False) -> bool:
         request = self._request
-        if request is None or (request["verb"], request["run_id"], request["serial"]) != ("rollback", self._id, None):
+        if request is None or (request["verb"], request["run_id"]) != ("rollback", self._id):
             return False
-        return request.get("halted", False) or not halted
+        # One that answers a mark is still unheard here only if a deploy has mended the bug that left the mark.
+        return not halted or request.get("halted", False) or request["serial"] is not None
 
     def read(self, call: Call, data: dict[str, Any], reply: Reply) -> Reply:
         if data.get("stop"):
             self.stop(call.lane.run)
         return super().read(call, data, self.withheld(call) if reply.verdict is UNSENT else reply)
+
+    def replaying(self) -> bool:
+        """Only a saga that has been reopened knows that it is replaying. It must not raise its alert again."""
+        note = self._start.note
+        return super().replaying() or (note is not None and "mark" in note and 0 < self._stored >= self._last)
 
     def suspends(self, exception: BaseException) -> bool:
         return self._taken_over or isinstance(exception, errors.DBOSWorkflowSuspendedError | RestartRefused)
@@ -145,8 +151,9 @@ class Checkpoints(Rounds, Recovering):
         self._notes |= notes_in(notes)
         attributes = {**dict.fromkeys(self._inherited), **notes, ORIGIN: self._start.origin, OPEN: self.header["open"]}
         attributes[STUCK] = "halt" in self.header or any("mark" in note for note in self._notes.values())
-        if self._request is not None and self._request["serial"] is not None:
-            attributes[DECISION] = self._request = None  # It has been heard, and it may hold a value.
+        spent = self._request is not None and self._request["serial"] is None and not self.header["open"]
+        if self._heard or spent:  # It may hold a value, and a later rewind must not obey it.
+            attributes[DECISION], self._heard = None, False
         self._inherited = []
         await errand(partial(merge_attributes, self.workflow_id, attributes))
 
@@ -161,7 +168,10 @@ class Checkpoints(Rounds, Recovering):
         while (decision := await errand(partial(self._listen, slot, mark))) is None and mark["parked"]:
             await errand(self._sleep)
             slot = DBOS.reserve_step()
-        self._request = decision
+        # An older one that is only being replayed must not clear away its successor.
+        self._heard = decision is not None and (
+            self._last > self._stored or decision == self._start.written.get(DECISION)
+        )
         return decision
 
     async def _listen(self, slot: StepReservation, mark: Mark) -> Decision | None:
@@ -169,8 +179,8 @@ class Checkpoints(Rounds, Recovering):
 
         async def read() -> str:
             decision = await self._stored_decision()
-            answers = decision and (decision["run_id"], decision["serial"]) == (self._id, mark["serial"])
-            return json.dumps(decision if answers else None)
+            answers = decision and (decision["run_id"], decision.get("at")) == (self._id, mark["at"])
+            return json.dumps(decision if decision and answers and decision["serial"] == mark["serial"] else None)
 
         name: StepOptions = {"name": HEARING}
         text = await slot.run_async(name, read) if self._blocking is None else slot.run(name, lambda: drive(read()))

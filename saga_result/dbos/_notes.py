@@ -28,6 +28,7 @@ class Origin(TypedDict):
     id: str
     since: int  # Sagas at earlier positions were begun under format 1.
     positional: list[int]  # Those that may have been, and so have its keys.
+    last: int  # The position of the latest saga that has ever begun.
 
 
 def is_forked_copy(status: WorkflowStatus) -> bool:
@@ -41,7 +42,12 @@ def written_on(status: WorkflowStatus) -> dict[str, Any]:
 
 
 def may_have_run_before(status: WorkflowStatus) -> bool:
-    return (status.recovery_attempts or 0) > 1 or (status.queue_name == _REQUEUED and not status.schedule_name)
+    return (status.recovery_attempts or 0) > 1 or is_requeued(status)
+
+
+def is_requeued(status: WorkflowStatus) -> bool:
+    """Whether someone has resumed, rewound or forked it. A recovery after a crash is requeued too, and is counted."""
+    return status.queue_name == _REQUEUED and not status.schedule_name and (status.recovery_attempts or 0) <= 1
 
 
 def timeline_of(steps: Iterable[StepInfo]) -> list[Moment]:

@@ -1,6 +1,7 @@
 """`Operator`: finding and reopening stuck sagas through a `DBOSClient`."""
 
 import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -67,9 +68,12 @@ class Operator:
         """Try the step or undo that failed again, under the same key, and go on in the same direction."""
         drive(self._decisions.decide("retry", id))
 
-    def roll_back(self, id: str) -> None:
-        """Give your word that what is in doubt did not land, and unwind. A running saga stops before its next step."""
-        drive(self._decisions.decide("rollback", id))
+    def roll_back(self, id: str, *, running: bool = False) -> None:
+        """Give your word that what is in doubt did not land, and unwind. A running saga stops before its next step.
+
+        With `running=True` you vouch for nothing: it is refused if the saga has got stuck since you looked.
+        """
+        drive(self._decisions.decide("rollback", id, only="running" if running else None))
 
     def resolve(self, id: str, key: str, value: object = None) -> None:
         """Record that the step or undo with this key did land, or was done by hand, and go on with `value`."""
@@ -119,7 +123,9 @@ class SystemDatabase(Engine):
         written = written_on(row)
         halted = None if row.status in ACTIVE or is_forked_copy(row) else self._halted(row, written)
         since = (row.updated_at or 0) / 1000
-        return Workflow(row.workflow_id, row.name, written, row.status in ACTIVE, halted, since, written.get(DECISION))
+        marks = [note["mark"]["at"] for note in notes_in(written).values() if "mark" in note]
+        decision = stored if (stored := written.get(DECISION)) and stored.get("at") in marks else None
+        return Workflow(row.workflow_id, row.name, written, row.status in ACTIVE, halted, since, decision)
 
     def _halted(self, row: WorkflowStatus, written: dict[str, Any]) -> str | None:
         header = written.get(HEADER)
@@ -152,16 +158,31 @@ class SystemDatabase(Engine):
 
     async def deliver(self, workflow: Workflow, mark: Mark | None, decision: Decision) -> None:
         client, id = self._client, workflow.id
-        waits = workflow.active and (mark is None or mark["parked"] or workflow.decision == decision)
+        waits = workflow.active and (mark is None or mark["parked"] or workflow.decision is not None)
         if workflow.active and not waits:
             self._wait_for_its_end(id)
-        client.update_workflow_attributes(id, {DECISION: decision}, merge=True)
-        if waits and mark is None:
-            time.sleep(POLL)  # So that no step starts after this returns.
-        elif waits:
-            client.send(id, None, HEARING)
-        else:
+        self._store(workflow, decision)
+        if not waits:
             self._rewind(id, mark)
+        elif mark is not None:
+            client.send(id, None, HEARING)
+
+    def _store(self, workflow: Workflow, decision: Decision) -> None:
+        """DBOS cannot compare and set. So look, write, let any rival who has looked too write, and look again.
+
+        The pause also outlasts `POLL`, so that a running saga starts no step after its rollback has been stored.
+        """
+
+        def stored() -> object:
+            return [written_on(row).get(DECISION) for row in self._list(workflow_ids=[workflow.id])]
+
+        mine = {**decision, "nonce": uuid.uuid4().hex}
+        if stored() == [workflow.written.get(DECISION)]:
+            self._client.update_workflow_attributes(workflow.id, {DECISION: mine}, merge=True)
+            time.sleep(2 * POLL)
+            if stored() in ([mine], [None]):  # A workflow clears a decision once it has heard it.
+                return
+        raise OperatorError(f"another operator has just decided on '{printable(workflow.id)}': look again")
 
     def _rewind(self, id: str, mark: Mark | None) -> None:
         """To the mark, or else to the end, which loses nothing."""

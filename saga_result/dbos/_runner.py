@@ -59,4 +59,5 @@ async def _execute(saga: Saga[object, object], park: bool, options: Options, blo
     start = await start_of(status, position)
     with closing(Checkpoints(status, position, start, blocking)) as runner:
         runner.begin(position, header_for(start.run_id, saga, options), start.note, start.written, parks=park)
+        runner.note_forgotten(start.forgotten)
         return await runner.execute(saga, options)

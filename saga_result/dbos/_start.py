@@ -4,16 +4,29 @@ import re
 from typing import Any, NamedTuple
 
 from dbos import StepInfo, WorkflowStatus
+from dbos import error as errors
 
 from saga_result import RestartRefused
-from saga_result._engine import HEADER, Note, note_key, notes_in, remains_in, run_id_after_restart, run_id_from
+from saga_result._engine import (
+    HEADER,
+    Item,
+    Note,
+    is_of_undo,
+    note_key,
+    notes_in,
+    remains_in,
+    run_id_after_restart,
+    run_id_from,
+)
 from saga_result.dbos._database import status_of, steps_of
 from saga_result.dbos._notes import (
+    DECISION,
     DISMISSED,
     HEARING,
     ORIGIN,
     Origin,
     is_forked_copy,
+    is_requeued,
     may_have_run_before,
     moment_of,
     timeline_of,
@@ -28,6 +41,7 @@ class Start(NamedTuple):
     origin: Origin
     note: Note | None
     written: dict[str, Any]
+    forgotten: list[Item]
     steps: list[StepInfo]  # Those after the saga's position, if there was any need to read them.
 
 
@@ -37,7 +51,8 @@ async def start_of(status: WorkflowStatus, position: int) -> Start:
     unknown = ORIGIN not in written and (status.dequeued_at is not None or may_have_run_before(status))
     old = position < written.get(ORIGIN, {}).get("since", 0)
     dismissed = {key.removeprefix(DISMISSED) for key in written if key.startswith(DISMISSED)}
-    steps = await steps_of(workflow_id) if note or unknown or old or dismissed else []
+    steps = await steps_of(workflow_id) if note or unknown or old or dismissed or is_requeued(status) else []
+    kept = {each.key for each in timeline_of(steps)}
     steps = [step for step in steps if step["function_id"] > position]
     if is_forked_copy(status):
         await _check_fork(status, steps)
@@ -45,7 +60,7 @@ async def start_of(status: WorkflowStatus, position: int) -> Start:
     # The time tells this workflow from a deleted one of the same id, whose keys a service may still remember.
     run_id = note["run_id"] if note else run_id_from(workflow_id, status.created_at, position)
     own = [each for each in timeline_of(steps) if each.key.startswith(run_id)]
-    origin: Origin = written.get(ORIGIN, {"id": workflow_id, "since": 0, "positional": []})
+    origin: Origin = written.get(ORIGIN, {"id": workflow_id, "since": 0, "positional": [], "last": 0})
     if ORIGIN not in written and own and _POSITIONAL.fullmatch(own[0].key):
         origin["since"] = position + 1
     elif ORIGIN not in written and not own and may_have_run_before(status) and not status.forked_from:
@@ -58,7 +73,30 @@ async def start_of(status: WorkflowStatus, position: int) -> Start:
         is_dismissed = run_id in dismissed and not (isinstance(at, int) and 0 < at <= progress)
         known = note or {"run_id": run_id, "name": status.name, "label": None}
         run_id = run_id_after_restart(known, workflow_id, begun=bool(own), progress=progress, dismissed=is_dismissed)
-    return Start(run_id, origin, note, written, steps)
+    forgotten = []
+    if position <= origin["last"] and is_requeued(status) and (note is None or note["run_id"] == run_id):
+        forgotten = [each for each in _forgotten(run_id, note, written, kept) if not is_of_undo(each["key"] or "")]
+    origin["last"] = max(origin["last"], position)
+    return Start(run_id, origin, note, written, forgotten, steps)
+
+
+def _forgotten(run_id: str, note: Note | None, written: dict[str, Any], kept: set[str]) -> list[Item]:
+    """The steps whose checkpoints a rewind may have dropped."""
+    header, decision = written[HEADER], written.get(DECISION)
+    unknown: Item = {"name": "steps from before the rewind", "key": None}
+    halt = header.get("halt") if header["run_id"] == run_id else None
+    if note is not None and "mark" in note:
+        landed = note["mark"]["in_doubt"] + note["mark"]["standing"]
+        return [each for each in landed if each["key"] is not None and each["key"] not in kept]
+    if halt is not None:  # What was in flight never had a checkpoint, so that alone is no sign of a rewind.
+        lost = [each for each in halt["standing"] if each["key"] is not None and each["key"] not in kept]
+        # A replay that diverged stopped short, and does not know all that had landed.
+        unseen = halt["error"] == errors.DBOSUnexpectedStepError.__name__ and not any(
+            key.startswith(run_id) for key in kept
+        )
+        return (lost and lost + halt["in_doubt"]) + [unknown] * unseen
+    reopened = decision is not None and decision["run_id"] == run_id and decision.get("halted")
+    return [] if note is not None or reopened else [unknown]  # It may have succeeded, which leaves no note.
 
 
 def is_ours(step: StepInfo) -> bool:
@@ -79,7 +117,8 @@ async def _check_fork(fork: WorkflowStatus, copied: list[StepInfo]) -> None:
         return
     written, timeline = written_on(source), timeline_of(await steps_of(source.workflow_id, outputs=True))
     notes = notes_in(written).values()
-    if source.status == "SUCCESS":  # To fork a workflow that has completed is to ask for its work again.
+    # To fork a workflow that has completed is to ask for its work again.
+    if source.status == "SUCCESS" and (source.completed_at or 0) <= (fork.created_at or 0):
         unsettled = any("mark" in note for note in notes)
     elif ORIGIN in written:
         undone = {note["run_id"] for note in notes if note.get("wholly_undone")}

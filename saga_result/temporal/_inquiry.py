@@ -1,20 +1,19 @@
 """What the earlier runs of a workflow did. Workflow code cannot see them, so after a restart an activity looks."""
 
-import json
 from typing import Any, TypedDict
 
 from temporalio import activity
-from temporalio.api.enums.v1 import ContinueAsNewInitiator, WorkflowTaskFailedCause
-from temporalio.api.history.v1 import HistoryEvent, WorkflowTaskFailedEventAttributes
+from temporalio.api.history.v1 import HistoryEvent
 
-from saga_result._engine import HEADER, Decision, notes_in, remains_in
+from saga_result._engine import HEADER, Decision, Item, landed_in, notes_in, remains_in
 from saga_result.temporal._notes import (
     CHAIN,
     INQUIRY,
-    REASON,
     described,
     dismissal_id,
     history_of,
+    reopened_for,
+    run_before,
     runs_of,
     timeline_of,
     truth_of,
@@ -24,6 +23,7 @@ from saga_result.temporal._notes import (
 class Findings(TypedDict):
     base: str
     written: dict[str, Any]  # The latest notes of the chain.
+    landed: list[Item]  # In the run that has those notes.
     dismissed: list[str]
     unsettled: bool  # An earlier run left something standing under format 1, which wrote no notes.
     reopened_for: Decision | None
@@ -34,15 +34,15 @@ async def inquire() -> Findings:
     client, info = activity.client(), activity.info()
     workflow_id, run_id = str(info.workflow_id), str(info.workflow_run_id)
     events = await history_of(client, workflow_id, run_id)
-    reason = reset.failure.message if (reset := _last_reset(events)) else ""
     findings: Findings = {
         "base": _original(events),
         "written": {},
+        "landed": [],
         "dismissed": [],
         "unsettled": False,
-        "reopened_for": json.loads(reason.removeprefix(REASON)) if reason.startswith(REASON) else None,
+        "reopened_for": reopened_for(events),
     }
-    while (earlier := _run_before(events)) is not None:
+    while (earlier := run_before(events)) is not None:
         runs = await runs_of(client, workflow_id, earlier)
         if (written := next((each.written for each in runs if each.run.run_id == earlier), None)) is None:
             findings["unsettled"] = True  # It has passed out of retention, so there is no telling.
@@ -50,7 +50,11 @@ async def inquire() -> Findings:
         events = await history_of(client, workflow_id, earlier)
         if written.get(CHAIN, {}).get("writer") == _original(events):
             findings["base"] = written[CHAIN]["base"]
-            findings["written"] = truth_of(runs, findings["base"]).written
+            truth, findings["written"] = truth_of(runs, findings["base"])
+            timeline = timeline_of(await history_of(client, workflow_id, truth.run_id))
+            # An operator has seen what was in doubt. But the reset may have dropped the record of local activities.
+            sure = findings["reopened_for"] is not None
+            findings["landed"] = landed_in(each for each in timeline if each.state == "done" or not sure)
             break
         remains = remains_in(timeline_of(events), None, None, 0)
         findings["base"] = _original(events)
@@ -64,17 +68,3 @@ async def inquire() -> Findings:
 
 def _original(events: list[HistoryEvent]) -> str:
     return events[0].workflow_execution_started_event_attributes.original_execution_run_id
-
-
-def _last_reset(events: list[HistoryEvent]) -> WorkflowTaskFailedEventAttributes | None:
-    failures = (event.workflow_task_failed_event_attributes for event in reversed(events))
-    reset = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW
-    return next((failure for failure in failures if failure.cause == reset), None)
-
-
-def _run_before(events: list[HistoryEvent]) -> str | None:
-    if (reset := _last_reset(events)) is not None:
-        return reset.base_run_id
-    started = events[0].workflow_execution_started_event_attributes
-    retried = started.initiator == ContinueAsNewInitiator.CONTINUE_AS_NEW_INITIATOR_RETRY
-    return started.continued_execution_run_id if retried else None

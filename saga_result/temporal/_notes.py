@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from datetime import UTC
 from typing import Any, NamedTuple, TypedDict
 
-from temporalio.api.enums.v1 import ApplicationErrorCategory
+from temporalio.api.enums.v1 import ApplicationErrorCategory, ContinueAsNewInitiator, WorkflowTaskFailedCause
 from temporalio.api.failure.v1 import Failure
-from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.history.v1 import HistoryEvent, WorkflowTaskFailedEventAttributes
 from temporalio.client import Client, WorkflowExecution, WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from saga_result._engine import HEADER, Ending, Moment, moment
+from saga_result._engine import HEADER, Decision, Ending, Moment, moment
 
 CHAIN = f"{HEADER}.workflow"
 SIGNAL = f"{HEADER}.decision"
@@ -134,3 +134,24 @@ _ENDINGS: dict[str, Ending] = {
 def _ending(failure: Failure | None, otherwise: Ending) -> Ending:
     benign = ApplicationErrorCategory.APPLICATION_ERROR_CATEGORY_BENIGN
     return "refused" if failure is not None and failure.application_failure_info.category == benign else otherwise
+
+
+def _last_reset(events: list[HistoryEvent]) -> WorkflowTaskFailedEventAttributes | None:
+    failures = (event.workflow_task_failed_event_attributes for event in reversed(events))
+    reset = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW
+    return next((failure for failure in failures if failure.cause == reset), None)
+
+
+def run_before(events: list[HistoryEvent]) -> str | None:
+    if (reset := _last_reset(events)) is not None:
+        return reset.base_run_id
+    started = events[0].workflow_execution_started_event_attributes
+    retried = started.initiator == ContinueAsNewInitiator.CONTINUE_AS_NEW_INITIATOR_RETRY
+    return started.continued_execution_run_id if retried else None
+
+
+def reopened_for(events: list[HistoryEvent]) -> Decision | None:
+    """The decision that this run was made for, if an operator's reset made it."""
+    reason = reset.failure.message if (reset := _last_reset(events)) else ""
+    decision: Decision | None = json.loads(reason.removeprefix(REASON)) if reason.startswith(REASON) else None
+    return decision

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
 
 from temporalio.api.common.v1 import WorkflowExecution as Execution
 from temporalio.api.history.v1 import HistoryEvent
@@ -78,9 +79,12 @@ class Operator:
         """Try the step or undo that failed again, under the same key, and go on in the same direction."""
         await self._decisions.decide("retry", id)
 
-    async def roll_back(self, id: str) -> None:
-        """Vouch that what is in doubt did not land, and unwind. A running saga stops at its next step or wait."""
-        await self._decisions.decide("rollback", id)
+    async def roll_back(self, id: str, *, running: bool = False) -> None:
+        """Vouch that what is in doubt did not land, and unwind. A running saga stops at its next step or wait.
+
+        With `running=True` you vouch for nothing: it is refused if the saga has got stuck since you looked.
+        """
+        await self._decisions.decide("rollback", id, only="running" if running else None)
 
     async def resolve(self, id: str, key: str, value: object = None) -> None:
         """Record that the step or undo with this key did land, or was done by hand, and go on with `value`."""
@@ -156,17 +160,25 @@ class Namespace(Engine):
 
     async def _workflow(self, truth: Noted, current: Noted, decisions: bool) -> Workflow:
         run, written = truth
-        same_chain = truth is current or (CHAIN in written and _base(current) == _base(truth))
-        active = same_chain and current.run.status is Status.RUNNING
-        halted = None if active or run.status is None else _HALTED.get(run.status)
-        if HEADER not in written and run.status in (Status.COMPLETED, Status.CONTINUED_AS_NEW):
-            halted = None
-        failing = isinstance(now := current.run, WorkflowExecutionDescription) and now.raw_description
-        events = []
-        if active and (decisions or (failing and failing.pending_workflow_task.attempt > 1)):
+        assert isinstance(current.run, WorkflowExecutionDescription)
+        attempt, events = current.run.raw_description.pending_workflow_task.attempt, []
+        running = current.run.status is Status.RUNNING
+        if running and (decisions or attempt > 1 or truth is not current):
             events = await history_of(self._client, run.id, current.run.run_id)
-            halted = "its workflow task keeps failing" if _keeps_failing(events) else None
+        # A reset or a retry has the chain's notes only once it has written one of its own.
+        follows = running and truth is not current and notes.run_before(events) is not None
+        follows = follows and (CHAIN not in current.written or _base(current) == _base(truth))
+        active = running and (truth is current or follows)
+        if follows and HEADER in written:
+            written = _taken_over(written, by_operator=notes.reopened_for(events) is not None)
+        if active:
+            halted = "its workflow task keeps failing" if _keeps_failing(events, attempt) else None
+        else:
+            ended_well = HEADER not in written and run.status in (Status.COMPLETED, Status.CONTINUED_AS_NEW)
+            halted, events = None if ended_well or run.status is None else _HALTED.get(run.status), []
+        marks: list[tuple[str | None, int | None]]
         marks = [(note["run_id"], note["mark"]["serial"]) for note in notes_in(written).values() if "mark" in note]
+        marks = marks or [(written.get(HEADER, {}).get("run_id"), None)]
         decision = next(
             (each for each in await self._signals(events) if (each["run_id"], each["serial"]) in marks), None
         )
@@ -247,6 +259,14 @@ def _base(noted: Noted) -> str:
     return str(noted.written.get(CHAIN, {}).get("base"))
 
 
+def _taken_over(written: dict[str, Any], *, by_operator: bool) -> dict[str, Any]:
+    """The notes of a run that another is going on from. An operator's waits at the mark, and any other is under way."""
+    marked = {key: note for key, note in notes_in(written).items() if "mark" in note}
+    if by_operator and marked:
+        return {**written, **{key: {**note, "mark": {**note["mark"], "parked": True}} for key, note in marked.items()}}
+    return {HEADER: {**written[HEADER], "open": True}}
+
+
 def _was_refused(noted: Noted) -> bool:
     """A run that restarts one of format 1 is refused before it writes anything, and must not hide that one."""
     return notes.BEGUN in (noted.run.typed_search_attributes.get(_PATCHES) or ())
@@ -257,12 +277,15 @@ def _acts(event: HistoryEvent) -> bool:
     return event.WhichOneof("attributes") in _ACTS or (local is not None and local["activity_type"] != notes.INQUIRY)
 
 
-def _keeps_failing(events: list[HistoryEvent]) -> bool:
+def _keeps_failing(events: list[HistoryEvent], attempt: int) -> bool:
+    """Only a task's first attempt is in the history, and a reset or one lost worker counts as an attempt too."""
+    if attempt > 2:
+        return True
     for event in reversed(events):
         if event.HasField("workflow_task_completed_event_attributes"):
             return False
         if event.HasField("workflow_task_failed_event_attributes"):
-            return not event.workflow_task_failed_event_attributes.base_run_id  # A reset is recorded as one too.
+            return not event.workflow_task_failed_event_attributes.base_run_id  # That is a reset.
     return False
 
 

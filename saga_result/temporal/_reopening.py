@@ -21,7 +21,6 @@ from saga_result._engine import (
     Recovering,
     Reply,
     Run,
-    can_be_stopped,
     header_for,
     interrupt,
     note_for,
@@ -34,7 +33,6 @@ from saga_result.temporal._inquiry import Findings
 from saga_result.temporal._keeper import Keeper
 from saga_result.temporal._notes import STUCK, STUCK_IN_FORMAT_1
 
-_SECOND_TRY_OF_FIRST_TASK = 6  # The length of the history then.
 _FAIL_THE_WORKFLOW = (FailureError, asyncio.CancelledError, RollbackError, RolledBack, DeadlineExceeded)
 
 
@@ -45,6 +43,7 @@ class Reopening(Recovering, Activities):
     _silent = False  # Under format 1, until it is stuck: any note would be a command that its history lacks.
     _progress = 0  # The calls that have ended, and the milestones.
     _in_flight = 0
+    _recording: asyncio.Future[None] | None = None
 
     async def prepare(self, saga: Saga[object, object], options: Options, *, parks: bool) -> None:
         self._keeper = keeper = Keeper.existing() or Keeper()
@@ -55,23 +54,30 @@ class Reopening(Recovering, Activities):
         if not self._silent and (inquiry := keeper.inquiry()) is not None:
             await asyncio.shield(inquiry)
         findings = self._judged = keeper.findings
-        # Local activities leave no trace if their worker is lost, and that one may have been running format 1.
-        untraced = self.uses_local_activities and info.get_current_history_length() == _SECOND_TRY_OF_FIRST_TASK
-        old_keys = self.format_1 or (untraced and findings is None)
-        run_id = old_id if old_keys else run_id_from(keeper.chain["base"], slot)
+        run_id = old_id if self.format_1 else run_id_from(keeper.chain["base"], slot)
         header, written = header_for(run_id, saga, options), findings["written"] if findings else {}
         note: Note | None = written.get(note_key(slot))
         if findings is not None:
             header["run_id"] = self._judge(findings, note or note_for(header), begun=False)
         self.begin(slot, header, note, written, parks=parks)
-        if old_keys:
+        if findings is not None:
+            self._catch_up(findings)
+        if self.format_1:
             self._raise_barrier()  # No restart from before here could make the same keys.
         else:
             self.keys = NamedKeys
+        # Local activities are recorded only as their task ends. A restart's new keys must not be lost with it.
+        self._unrecorded = self.uses_local_activities and findings is not None
 
     def _judge(self, findings: Findings, note: Note, *, begun: bool) -> str:
         settled = note["run_id"] in findings["dismissed"] or findings["unsettled"]
         return run_id_after_restart(note, self.workflow_id, begun=begun, progress=self._progress, dismissed=settled)
+
+    def _catch_up(self, findings: Findings) -> None:
+        earlier = findings["written"].get(self._key, {}).get("forgotten", [])
+        self.note_forgotten(
+            each for each in (*earlier, *findings["landed"]) if str(each["key"]).startswith(self.run_id())
+        )
 
     async def admit(self, run: Run) -> None:
         self._run, keeper = run, self._keeper
@@ -80,6 +86,7 @@ class Reopening(Recovering, Activities):
         if (findings := keeper.findings) is not None and findings is not self._judged:
             self._judge(findings, findings["written"].get(self._key) or self.note, begun=True)
             self._judged = findings
+            self._catch_up(findings)
             self._written = {key: note for key, note in findings["written"].items() if key in (HEADER, self._key)}
         self._heed()
 
@@ -87,7 +94,7 @@ class Reopening(Recovering, Activities):
         """Stop if an operator has asked for that."""
         if self._run is not None and self._ended is None and self._request() is not None:
             self.stop(self._run)
-            for wait in self.running_waits():
+            for wait in self.running_waits() if isinstance(self._run.expiry, RolledBack) else ():
                 wait.cancel()
 
     def _request(self, serial: int | None = None) -> Decision | None:
@@ -96,9 +103,15 @@ class Reopening(Recovering, Activities):
         return next((each for each in ours if serial is not None or each["verb"] == "rollback"), None)
 
     async def attempt(self, call: Call) -> Reply:
-        request = self._request() if self._ended is None and can_be_stopped(call) else None
-        if request is not None and (request.get("halted") or call.step.waits):
+        request = self._request() if self._ended is None and self.may_withhold(call) else None
+        if request is not None and (
+            request.get("halted") or (call.step.waits and isinstance(call.lane.run.expiry, RolledBack))
+        ):
             return self.withheld(call)
+        if self._unrecorded and self._recording is None:
+            self._recording = asyncio.ensure_future(workflow.sleep(0.001))
+        if self._recording is not None:
+            await self.wait_through(self._recording, call.interrupt)
         self._in_flight += 1
         self._keeper.listeners.append(self._heed)
         try:

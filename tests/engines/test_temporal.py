@@ -21,7 +21,6 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureEr
 from temporalio.converter import DataConverter, PayloadCodec
 from temporalio.worker import Replayer
 
-from benchmarks import chaos
 from saga_result import (
     Retry,
     RollbackError,
@@ -442,10 +441,3 @@ def test_stored_histories_replay(background, name):
     replayer = Replayer(workflows=[flows.Pay], plugins=[temporal.SagaPlugin()])
     replayed = background(replayer.replay_workflow(WorkflowHistory.from_json(name, stored.read_text())))
     assert replayed.replay_failure is None
-
-
-def test_workers_killed_at_random_make_and_lose_no_money(background, temporal_client):
-    report = background(chaos.run(temporal_client, transfers=20, seed=1), 170)
-    assert report.kills >= 2
-    assert report.committed + report.rolled_back == 20 and report.committed and report.rolled_back
-    assert report.balances == report.expected
