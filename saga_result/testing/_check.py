@@ -1,21 +1,23 @@
 """`check_saga` and `check_saga_async`."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from datetime import timedelta
 from typing import TypedDict, Unpack
 
 from saga_result._core.turns import drive
 from saga_result._model import checks
 from saga_result._model.misuse import described
-from saga_result.testing._drops import hearing_drops
-from saga_result.testing._menu import ByStep, Menu
-from saga_result.testing._plans import Fault, FaultPlan, checked_kinds, parse_plan
-from saga_result.testing._report import Report
-from saga_result.testing._scenario import Setup
-from saga_result.testing._search import Search
-from saga_result.testing._trials import Lab
-from saga_result.testing._waiting import Waiter
-from saga_result.testing._wording import failure
+from saga_result.testing._reporting.progress import Progress
+from saga_result.testing._reporting.report import Report
+from saga_result.testing._reporting.wording import failure
+from saga_result.testing._search import Search, Settings
+from saga_result.testing._trying.drops import hearing_drops
+from saga_result.testing._trying.lab import Lab
+from saga_result.testing._trying.menu import ByStep, Menu
+from saga_result.testing._trying.plans import Fault, FaultPlan, checked_kinds, parse_plan
+from saga_result.testing._trying.scenario import Setup
+from saga_result.testing._trying.waiting import Waiter
 
 
 class CheckOptions(TypedDict, total=False):
@@ -23,7 +25,11 @@ class CheckOptions(TypedDict, total=False):
 
     - `faults`: the kinds of `Fault` to try. All by default.
     - `failures`: for a step or its name, the errors to refuse with, in place of those that it declares.
-    - `orders`: the most orders of branches to try for one fault, 24 by default. `seed` picks the sample.
+    - `durable`: also store each answer as an engine does, and replay the body on them after each step.
+    - `require_undos`: fail if an undo was pushed and no fault reached it.
+    - `orders`: the most orders of branches to try for one fault, 24 by default.
+    - `budget`: about the most trials to run, 5,000 by default. Past it they are a sample, and the report says so.
+    - `seed`: picks the samples.
     - `patience`: the seconds that one step may take before the check gives up, 10 by default. None is for ever.
     - `replay`: run only the trial that a report's Replay line names.
     - `plan`: run only one trial, with the faults of a `FaultPlan`.
@@ -31,7 +37,10 @@ class CheckOptions(TypedDict, total=False):
 
     faults: Iterable[Fault]
     failures: ByStep[Iterable[object]]
+    durable: bool
+    require_undos: bool
     orders: int
+    budget: int
     seed: int
     patience: float | timedelta | None
     replay: str
@@ -100,16 +109,24 @@ async def _check(setup: Setup, options: CheckOptions, *, private_loop: bool) -> 
         None if patience is None else checks.seconds("patience", patience, zero=False), private_loop=private_loop
     )
     menu = Menu(options.get("failures", {}))
-    kinds, orders = checked_kinds(options.get("faults", Fault)), checks.count("orders", options.get("orders", 24))
-    lab = Lab(setup, menu, waiter)
-    search = Search(lab, kinds, orders, seed)
-    with hearing_drops(lab.drops.append), waiter.open():
+    settings = Settings(
+        checked_kinds(options.get("faults", Fault)),
+        checks.count("orders", options.get("orders", 24)),
+        seed,
+        checks.count("budget", options.get("budget", 5000)),
+        bool(options.get("durable")),
+        bool(options.get("require_undos")),
+    )
+    lab, progress = Lab(setup, menu, waiter), Progress()
+    search = Search(lab, settings, progress)
+    with hearing_drops(lab.drops.append), waiter.open(), closing(progress):
         await search.run(only)
 
     tally = search.tally
     if not tally.problems:
-        return tally.report(menu.given, whole=only is None)
+        return tally.report(menu, seed, whole=only is None)
     name = getattr(setup, "__name__", "")
     call = f"{name if name.isidentifier() else 'setup'}, {{}}{', failures=...' if menu.given else ''}"
+    call += ", require_undos=True" * settings.require_undos
     call = f"check_saga({call})" if private_loop else f"await check_saga_async({call})"
     return failure(tally.name, tally.problems, tally.trials, call)

@@ -1,8 +1,7 @@
 """`inject`: one saga, with chosen steps answered in their stead."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Mapping, Sequence
 from functools import partial
 from types import EllipsisType
 from typing import TypeVar
@@ -13,9 +12,10 @@ from saga_result._model.misuse import claim, described
 from saga_result._model.saga import Intercept, Saga
 from saga_result._model.step import Reply, Step, Verdict
 from saga_result._model.text import printable
-from saga_result.testing._menu import ByStep, name_of_key, step_or_name
-from saga_result.testing._report import SagaCheckError, counted
-from saga_result.testing._values import exception_of
+from saga_result.testing._reporting.report import SagaCheckError, counted
+from saga_result.testing._trying.lab import current_trial
+from saga_result.testing._trying.menu import ByStep, name_of_key, step_or_name
+from saga_result.testing._trying.values import exception_of
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -23,8 +23,6 @@ E = TypeVar("E")
 Answer = Result[object, object] | BaseException | type[BaseException]
 Answers = Answer | Sequence[Answer | EllipsisType]
 Script = dict[Step | str, Answers]
-
-excused: ContextVar[Callable[[], bool]] = ContextVar("excused", default=bool)  # Whether the checker has struck.
 
 
 def inject(saga: Saga[T, E], outcomes: ByStep[Answers], /) -> Saga[T, E]:
@@ -88,11 +86,13 @@ class _Prompter:
         return step.raised(exception_of(answer) if isinstance(answer, type) else answer)
 
     def check(self) -> Exception | None:
+        if (trial := current_trial.get()) and (trial.plan.strikes or len(trial.cast) > 1):
+            return None  # A fault, or another run, may rightly keep an injection from firing.
         unused = []
         for key, answers in self._script.items():
             listed = answers if isinstance(answers, Sequence) else [answers]
             needed = max(turn for turn, answer in enumerate(listed, 1) if answer is not ...)
-            if (calls := self._calls[key]) < needed and not excused.get()():
+            if (calls := self._calls[key]) < needed:
                 how = f"called {counted(calls, 'time')}, and its list needs {needed}" if calls else "never called"
                 unused.append(f"{printable(name_of_key(key))} was {how}")
         return SagaCheckError(f"an injection never fired: {'; '.join(unused)}") if unused else None

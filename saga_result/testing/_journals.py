@@ -4,7 +4,7 @@ from saga_result._journal.journal import Journal
 from saga_result._model.events import State
 from saga_result._model.misuse import described
 from saga_result._model.text import printable
-from saga_result.testing._menu import StepKey, name_of_key, step_or_name
+from saga_result.testing._trying.menu import StepKey, name_of_key, step_or_name
 
 
 def assert_undone(journal: Journal, /, *undos: StepKey) -> None:

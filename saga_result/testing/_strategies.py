@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from saga_result._model import checks
-from saga_result.testing._plans import Fault, FaultPlan, checked_kinds
+from saga_result.testing._trying.plans import Fault, FaultPlan, checked_kinds
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

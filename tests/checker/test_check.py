@@ -17,11 +17,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from returns.result import Failure, Result, Success
+from sqlalchemy.exc import IntegrityError
 
 from saga_result import Journal, commit, parallel, plain_step, saga, step, succeed, with_compensation
 from saga_result.testing import Fault, FaultPlan, SagaCheckError, Scenario, check_saga, check_saga_async, fault_plans
 
-from . import test_planted_bugs as bugs
+from .corpus import classic as bugs
 from .worlds import Declined, Shop, ShopWithInvoices, Trip, World
 
 
@@ -56,7 +57,7 @@ Shop.main failed 2 of 4 trials, with 1 cause
 def test_two_bugs_are_two_findings_with_the_shorter_first():
     class Both(bugs.UndoOfTheWrongAmount, bugs.StepThatIsNotIdempotent): ...
 
-    assert [(each.step, each.trials) for each in failure(Both.setup).findings] == [("release", 4), ("charge", 1)]
+    assert [(each.step, each.trials) for each in failure(Both.setup).findings] == [("release", 6), ("charge", 1)]
 
 
 def test_the_traceback_of_a_raising_undo_is_chained():
@@ -210,13 +211,43 @@ def test_each_declared_error_is_tried():
     ]
 
 
-def test_an_error_that_cannot_be_built_asks_for_failures():
-    @step(name="pay")
-    def pay() -> Result[None, Positive]:
+def test_an_error_that_cannot_be_built_gets_a_note_and_the_others_are_tried():
+    class Picky(Shop):
+        @step(name="ship")
+        def ship(self) -> Result[None, Positive | Declined]:
+            return Success(None)
+
+    report = check_saga(Picky.setup)
+    assert report.notes == ("errors that could not be built, so list them in failures=: Positive of ship",)
+    assert report.faults[Fault.REFUSAL] == 3
+
+
+@dataclass(frozen=True)
+class Bounced:
+    final: bool
+    reason: Reason = Reason.LIMIT
+    notified: bool = True
+
+
+@pytest.mark.filterwarnings("ignore:every trial ended")
+def test_each_choice_in_a_field_of_an_error_is_tried():
+    @step
+    def pay() -> Result[None, Bounced]:
         return Success(None)
 
-    with pytest.raises(TypeError, match=r"errors of the step 'pay' cannot be built.*failures=\{'pay'"):
-        refusals(pay)
+    assert refusals(pay) == [
+        Bounced(False),
+        Bounced(True),
+        Bounced(False, Reason.FRAUD),
+        Bounced(False, notified=False),
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:every trial ended")
+def test_an_exception_with_an_awkward_constructor_is_still_tried():
+    (error,) = refusals(plain_step(dict, fails=IntegrityError))
+    assert isinstance(error, IntegrityError)
+    assert "sqlalche.me" in str(error)
 
 
 def test_plain_errors_need_no_hypothesis():
@@ -424,7 +455,7 @@ def test_branches_that_wait_for_each_other_end_in_an_error(library):
 
 
 def test_a_saga_that_never_ends_ends_in_an_error(monkeypatch):
-    monkeypatch.setattr("saga_result.testing._trials._MOST_DELIVERIES", 50)
+    monkeypatch.setattr("saga_result.testing._trying.lab._MOST_DELIVERIES", 50)
 
     class Polls(World):
         @saga

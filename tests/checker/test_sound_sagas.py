@@ -23,7 +23,7 @@ from saga_result import (
     with_compensation,
     with_precompensation,
 )
-from saga_result.testing import Scenario, check_saga, fault_plans
+from saga_result.testing import Fault, Scenario, check_saga, fault_plans
 
 from .worlds import Declined, NotFound, Points, Shop, ShopWithInvoices, Trip, World, once
 
@@ -124,7 +124,7 @@ class UndoThatRefusesOnce(Shop):
 class UndoThatRefusesWhatIsGone(Trip):
     @step(name="cancel")
     def cancel(self) -> Result[None, NotFound]:
-        return Success(None) if self.bookings.pop(step_info().action_key, None) else Failure(NotFound())
+        return Success(None) if self.take_back() else Failure(NotFound())
 
     def options(self):
         return {"on_undo_failure": "continue"}
@@ -140,7 +140,7 @@ class UndoThatForgivesWhatIsGone(UndoThatRefusesWhatIsGone):
 class RetryThatMeetsItsOwnEffect(Trip):
     @step(name="book", retry=Retry(on=ConnectionError, attempts=10**9))
     def book(self, what) -> Result[str, Declined]:
-        if what in self.bookings.values():
+        if what in self.bookings.values() or step_info().key in self.answers:
             return Failure(Declined("already booked"))
         self.bookings[step_info().key] = what
         return Success(what)
@@ -248,6 +248,20 @@ def test_a_sound_saga_passes(world):
     assert check_saga(world.setup).trials > 3
 
 
+@pytest.mark.parametrize("world", SOUND)
+def test_a_sound_saga_passes_as_it_would_run_on_an_engine(world):
+    assert check_saga(world.setup, durable=True, faults=[Fault.REFUSAL, Fault.CRASH]).trials > 3
+
+
+@pytest.mark.parametrize("world", [each for each in SOUND if each not in (BranchesThatDrawIds, UndoThatRefusesOnce)])
+def test_a_sound_saga_passes_alongside_itself(world):
+    def setup():
+        one = world()
+        return Scenario(one.main(), alongside=[one.main()], snapshot=one.snapshot, **one.options())
+
+    assert check_saga(setup, budget=300).faults[Fault.ORDER] > 0
+
+
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from([Shop, ShopWithInvoices, Trip, Points, CommitInABranch, UndoWithAFallback]), fault_plans())
 def test_a_sound_saga_survives_several_faults_at_once(world, plan):
@@ -268,16 +282,18 @@ PROGRAMS = st.recursive(st.tuples(st.sampled_from(["put", "put", "retried", "ref
 @example(("beside", ("put",), ("retried",)), False, False)
 def test_any_nest_of_sound_steps_passes(program, parallel_undo, on_exceptions):
     def setup():
+        fences = set()
         rows, log, counts = {}, defaultdict(list), Counter()
 
         def put() -> Result[None, Declined]:
-            if (key := step_info().key) not in rows:
+            if (key := step_info().key) not in rows and key not in fences:
                 rows[key] = True
                 log["keys"].append(key)
                 counts["rows"] += 1
             return Success(None)
 
         def remove() -> None:
+            fences.add(step_info().action_key)
             if rows.pop(key := step_info().action_key, False):
                 log["keys"].remove(key)
                 counts["rows"] -= 1
@@ -311,4 +327,4 @@ def test_any_nest_of_sound_steps_passes(program, parallel_undo, on_exceptions):
             compensate_on_cancel=on_exceptions,
         )
 
-    assert check_saga(setup, orders=4).steps
+    assert check_saga(setup, orders=4, durable=True, budget=400).steps

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import wraps
+from types import MappingProxyType
 
 from returns.result import Failure, Result, Success
 
@@ -50,6 +51,8 @@ def once(method):
 
 
 class World:
+    checks = MappingProxyType({})  # The options of its check.
+
     def __init__(self):
         self.answers = {}
 
@@ -150,16 +153,21 @@ class Trip(World):
         return self.leg("hotel").bind(lambda _: self.leg("flight")).catch(TimeoutError, lambda _: "timed out")
 
     def leg(self, what):
-        return with_precompensation(self.book(what), self.cancel())
+        return with_precompensation(self.book(what), self.cancel(), fenced=True)
 
     @step(name="book")
     async def book(self, what) -> Result[str, Declined]:
-        self.bookings[step_info().key] = what
+        if step_info().key not in self.answers:
+            self.bookings[step_info().key] = what
         return Success(step_info().key)
 
     @step(name="cancel")
     async def cancel(self) -> None:
-        self.bookings.pop(step_info().action_key, None)
+        self.take_back()
+
+    def take_back(self):
+        self.answers[step_info().action_key] = "cancelled"
+        return self.bookings.pop(step_info().action_key, None)
 
 
 @dataclass

@@ -1,8 +1,7 @@
-"""Each saga here has one bug. Its mended twin is the class that it derives from."""
+"""Bugs that one run shows, with one fault."""
 
 from contextlib import suppress
 
-import pytest
 from returns.result import Failure, Result, Success
 
 from saga_result import (
@@ -16,19 +15,9 @@ from saga_result import (
     succeed,
     with_compensation,
 )
-from saga_result.testing import SagaCheckError, check_saga
 
-from .worlds import RETRY, Declined, Disk, Points, Shop, ShopWithInvoices, Trip, once
-
-BUGS = []
-
-
-def planted(culprit, words):
-    def register(world):
-        BUGS.append(pytest.param(world, culprit, words, id=world.__name__))
-        return world
-
-    return register
+from ..worlds import RETRY, Declined, Disk, Points, Shop, ShopWithInvoices, Trip, once
+from . import planted
 
 
 @planted("charge", "nothing undoes it")
@@ -113,7 +102,7 @@ class UndoThatHidesItsFailure(Shop):
 class UndoThatRefusesWhatIsGone(Trip):
     @step(name="cancel")
     def cancel(self) -> Result[None, str]:
-        return Success(None) if self.bookings.pop(step_info().action_key, None) else Failure("not found")
+        return Success(None) if self.take_back() else Failure("not found")
 
 
 @planted("remove_folder", "wrong order")
@@ -208,6 +197,7 @@ class PrecompensationThatNeedsItsAction(Trip):
     @step(name="cancel")
     @once
     def cancel(self) -> None:
+        self.answers[step_info().action_key] = "cancelled"
         del self.bookings[step_info().action_key]
 
 
@@ -253,7 +243,7 @@ class BranchThatNeedsAnother(Disk):
         )
 
 
-@planted("charge", "is built and never run, at test_planted_bugs.py:")
+@planted("charge", "is built and never run, at classic.py:")
 class ForgottenYieldFrom(Shop):
     @saga
     def payment(self):
@@ -269,7 +259,7 @@ class ForgottenYieldFromInAnAssignment(Shop):
         yield from succeed(None)
 
 
-@planted("charge", "is built and never run, at test_planted_bugs.py:")
+@planted("charge", "is built and never run, at classic.py:")
 class ForgottenYieldFromThatIsSwallowed(Shop):
     @saga
     def payment(self):
@@ -326,21 +316,3 @@ class ShopWithAnOptionalGift(Shop):
 @planted("release", "does not reverse")
 class BrokenUndoInASagaThatSucceeds(ShopWithAnOptionalGift):
     release = UndoOfTheWrongAmount.release
-
-
-@pytest.mark.parametrize(("world", "culprit", "words"), BUGS)
-def test_the_bug_is_found_and_pinned_and_its_replay_finds_it_again(world, culprit, words):
-    with pytest.raises(SagaCheckError) as caught:
-        check_saga(world.setup)
-    first = caught.value.findings[0]
-    assert first.step == culprit, str(caught.value)
-    assert words in first.problem, str(caught.value)
-
-    with pytest.raises(SagaCheckError) as again:
-        check_saga(world.setup, replay=first.replay)
-    assert (again.value.findings[0].step, again.value.findings[0].problem) == (first.step, first.problem)
-
-
-@pytest.mark.parametrize("twin", dict.fromkeys(bug.values[0].__base__ for bug in BUGS))
-def test_the_mended_twin_passes(twin):
-    assert check_saga(twin.setup).undos

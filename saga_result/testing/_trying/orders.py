@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator
 from math import prod
 from random import Random
 
-from saga_result.testing._plans import Plan
-from saga_result.testing._records import Trial
-from saga_result.testing._trials import Lab
+from saga_result.testing._trying.lab import Lab
+from saga_result.testing._trying.plans import Plan
+from saga_result.testing._trying.records import Trial
 
 
 async def in_each_order(lab: Lab, plan: Plan, most: int, seed: int) -> AsyncIterator[Trial]:
@@ -34,6 +34,6 @@ async def in_each_order(lab: Lab, plan: Plan, most: int, seed: int) -> AsyncIter
             forks.append((path, turn, used + 1))
         # Chance alone would rarely let one branch run to its end, as staying with the latest to wait does.
         rest = [-1 if count % 4 == 1 else random.randrange(1 << 16) for _ in path[turn:]]
-        trial = await lab.run(Plan(plan.strikes, (*(each for each, _ in path[:turn]), choice - used, *rest)))
+        trial = await lab.run(plan._replace(order=(*(each for each, _ in path[:turn]), choice - used, *rest)))
         fixed = turn + 1
         yield trial

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from saga_result._model.text import listing, printable
-from saga_result.testing._plans import Fault
+from saga_result.testing._trying.plans import Fault
 
 
 @dataclass(frozen=True)
 class Report:
     """What a check that passed has covered. `str(report)` says it in a few lines.
 
-    `faults` counts the trials by the kind of their last fault, and under `Fault.ORDER` all those in another order.
+    `faults` counts the trials by the fault that each is about, and under `Fault.ORDER` all those in another order.
     `steps` and `undos` name the steps that ran. `unreached_undos` were pushed, but no fault made them run, so they are
     untested. `notes` tells of whatever else limited the check.
 

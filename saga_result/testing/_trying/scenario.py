@@ -1,22 +1,29 @@
 """`Scenario`, and the life of the `setup` function that makes one."""
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
 from typing import Any, Unpack
 
 from saga_result._core.options import Options, policy_of
 from saga_result._model.misuse import claim, described
 from saga_result._model.saga import Saga
-from saga_result.testing._waiting import Waiter
+from saga_result.testing._trying.freezing import Freezer
+from saga_result.testing._trying.plans import LETTERS
+from saga_result.testing._trying.waiting import Waiter
 
 
 class Scenario:
-    """One saga in one fresh world, with the options that it is run with.
+    """A saga in a fresh world, with the options that it is run with.
 
     `snapshot` gives the state that a rollback must restore. What it gives is copied, so it may be a live object.
-    `invariant` is called after each trial, and fails it by returning something false other than None, or by a failed
-    `assert`. Neither takes an argument, and either may be `async def`.
+    `ignore` leaves parts of it out: fields and keys by their name, and values by their class.
+
+    `invariant` is called after each trial, and when a run stops at a failed undo. It fails the trial by returning
+    something false other than None, or by a failed `assert`. Neither function takes an argument, and either may be
+    `async def`. At least one is needed.
+
+    `alongside` has other sagas on the same world. Each is a run of its own, with the same options but no observers.
 
     >>> from saga_result import plain_step
     >>> seats = {"4A"}
@@ -29,22 +36,33 @@ class Scenario:
         saga: Saga[object, object],
         /,
         *,
-        snapshot: Callable[[], object],
+        snapshot: Callable[[], object] | None = None,
         invariant: Callable[[], object] | None = None,
+        alongside: Iterable[Saga[object, object]] = (),
+        ignore: Iterable[str | type] = (),
         **options: Unpack[Options],
     ) -> None:
         claim(saga, "a Scenario needs a saga")
-        for name, function in {"snapshot": snapshot, "invariant": bool if invariant is None else invariant}.items():
-            if not callable(function):
+        if isinstance(alongside, Saga) or not isinstance(alongside, Iterable):
+            raise TypeError(f"alongside must be a list of sagas, as in alongside=[other], got {described(alongside)}")
+        self._sagas = [saga, *alongside]
+        for other in self._sagas[1:]:
+            claim(other, "each of alongside must be a saga")
+        if len(self._sagas) > len(LETTERS):
+            raise ValueError(f"alongside takes at most {len(LETTERS) - 1} sagas, and one or two find most races")
+        if snapshot is None and invariant is None:
+            raise TypeError("a Scenario needs something to check: give it a snapshot, an invariant or both")
+        for name, function in {"snapshot": snapshot, "invariant": invariant}.items():
+            if function is not None and not callable(function):
                 raise TypeError(f"{name} must be a function, got {described(function)}: write `{name}=lambda: ...`")
-        self._saga = saga
+        self._freezer = Freezer(ignore)
         self._snapshot = snapshot
         self._invariant = invariant
         self._policy = policy_of(options)
         self._options = options
 
     def __repr__(self) -> str:
-        return f"<Scenario of {self._saga!r}>"
+        return f"<Scenario of {self._sagas[0]!r}>"
 
 
 Setup = Callable[[], Scenario | Awaitable[Scenario] | Iterator[Scenario] | AsyncIterator[Scenario]]

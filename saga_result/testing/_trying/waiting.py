@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 class Stuck(BaseException):
-    """A step ran out of patience. It is no `Exception`, so that the step cannot swallow it."""
+    """The user's code ran out of patience. It is no `Exception`, so that the code cannot swallow it."""
 
 
 class Waiter:
@@ -35,8 +35,8 @@ class Waiter:
         self._private = private_loop
         self._loop: PrivateLoop | None = None
         self._context = copy_context()  # One for both halves of a `setup` that yields.
-        self._running: tuple[Call, float] | None = None
-        self._overdue: tuple[Call, float] | None = None
+        self._running: tuple[str | None, float] | None = None  # A step's name, or None for a body, and since when.
+        self._overdue: tuple[str | None, float] | None = None
 
     async def resolve(self, answer: object) -> Any:
         """The value of what may be an awaitable."""
@@ -46,7 +46,7 @@ class Waiter:
 
     async def deliver(self, call: Call, context: Context) -> Reply:
         """Call a step for real, on this thread."""
-        self._running = (call, time.monotonic())
+        self._running = (call.step.name, time.monotonic())
         try:
             reply = context.run(call.start)
         finally:
@@ -57,6 +57,15 @@ class Waiter:
             raise reply.payload
         return reply
 
+    @contextmanager
+    def watching_body(self, in_company: bool) -> Iterator[None]:
+        """A body that waits for a lock which another run holds would wait for ever."""
+        self._running = (None, time.monotonic()) if in_company else None
+        try:
+            yield
+        finally:
+            self._running = None
+
     async def _finish(self, call: Call, reply: Reply) -> Reply:
         import asyncio
 
@@ -64,7 +73,7 @@ class Waiter:
 
         async with asyncio.timeout(self.patience) as deadline:
             reply = await finish_timed(call, reply)
-        return Reply(reply.verdict, Stuck()) if deadline.expired() else reply
+        return Reply(reply.verdict, Stuck(self._complaint(call.step.name))) if deadline.expired() else reply
 
     async def _wait(self, work: Coroutine[Any, Any, T], context: Context) -> T:
         if not self._private:
@@ -100,8 +109,8 @@ class Waiter:
 
         def on_signal(*_: object) -> None:
             if self._running is not None and self._running is self._overdue:
-                self._running = None
-                raise Stuck
+                name, self._running = self._running[0], None
+                raise Stuck(self._complaint(name))
 
         def watch() -> None:
             while not over.wait(patience / 4):
@@ -111,7 +120,7 @@ class Waiter:
                     if can_signal:
                         signal.pthread_kill(caller, signal.SIGURG)
                     else:
-                        print(stuck_message(running[0].step.name, patience), file=sys.stderr, flush=True)
+                        print(self._complaint(running[0]), file=sys.stderr, flush=True)
 
         if can_signal:  # SIGURG is ignored by default, and no test runner uses it.
             stack.callback(signal.signal, signal.SIGURG, signal.signal(signal.SIGURG, on_signal))
@@ -120,12 +129,17 @@ class Waiter:
         stack.callback(watchdog.join)
         stack.callback(over.set)
 
-
-def stuck_message(name: str, patience: float | None) -> str:
-    return (
-        f"the step {name!r} did not finish within {patience:g} s. check_saga runs one step at a time, so a step "
-        "cannot wait for one of another branch: state the dependency with a Graph. If it is only slow, raise patience="
-    )
+    def _complaint(self, step: str | None) -> str:
+        if step is None:
+            return (
+                f"a body did not go on within {self.patience:g} s. check_saga plays all the runs on one thread, so a "
+                "body cannot wait for a lock that another run holds: take it in a step, which refuses if it is taken"
+            )
+        return (
+            f"the step {step!r} did not finish within {self.patience:g} s. check_saga runs one step at a time, so a "
+            "step cannot wait for one of another branch or run: state the dependency with a Graph. If it is only "
+            "slow, raise patience="
+        )
 
 
 async def _awaited(awaitable: Awaitable[T]) -> T:

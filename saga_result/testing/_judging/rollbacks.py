@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from saga_result._core.surroundings import Scope
 from saga_result._model.saga import Commit, Compensate, Precompensate
-from saga_result.testing._records import Delivery, Trial
-from saga_result.testing._scopes import Atlas, outwards
-from saga_result.testing._snapshots import Difference, Path, at, children, differences, same
+from saga_result.testing._trying.atlas import Atlas, outwards
+from saga_result.testing._trying.records import Delivery, Trial
+from saga_result.testing._trying.snapshots import Difference, Path, at, children, differences, same
 
 
 class Fate(Enum):
@@ -40,7 +40,7 @@ class Span(NamedTuple):
 def spans(trial: Trial, harmless: bool) -> list[Span]:
     """`harmless` says that the trial ended just as it does when no reply is lost."""
     found = []
-    if trial.atlas.recoveries and not trial.rollback_errors:
+    if trial.atlas.recoveries and not trial.story.rollback_errors:
         inside: dict[Scope, list[int]] = {scope: [] for scope in trial.atlas.recoveries}
         for each in trial.deliveries:
             for scope in outwards(each.site.scope) if each.ran else ():

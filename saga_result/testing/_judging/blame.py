@@ -3,21 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
-from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
-from saga_result.testing._records import Delivery, Trial
-from saga_result.testing._scopes import outwards
-from saga_result.testing._snapshots import Path, at, same, shown_path
-
-NUMBERS = (int, float, Decimal, Fraction)
-
-
-class Blame(NamedTuple):
-    step: str
-    problem: str  # Reads on from the step's name.
-    advice: str = ""
+from saga_result.testing._judging.problems import Blame
+from saga_result.testing._trying.atlas import outwards
+from saga_result.testing._trying.records import Delivery, Trial
+from saga_result.testing._trying.snapshots import NUMBERS, Mark, Path, at, same, shown_path
 
 
 @dataclass
@@ -120,6 +111,10 @@ def _wrong_undo(trial: Trial, pair: _Pair, others: Sequence[_Pair], path: Path) 
         if failed[-1].strike:
             return Blame(name, f"fails, and the undo of {action} hides it", "Let it fail, so that it stays pending.")
         return Blame(name, f"refuses to reverse {action}")
+    for ledger in (path, path[:-1]):
+        if _only_appends(trial, pair.actions, ledger) and _only_appends(trial, pair.undos, ledger):
+            advice = "If that is a ledger, snapshot what it adds up to, or leave it out with ignore=[...]."
+            return Blame(name, f"only appends to {shown_path(ledger)}, where {action} made an entry too", advice)
     if not acting:
         return Blame(name, f"changes {place}, which {action} did not", "Undo only what the action did.")
     if not writing:
@@ -130,6 +125,27 @@ def _wrong_undo(trial: Trial, pair: _Pair, others: Sequence[_Pair], path: Path) 
                 advice = "Undos that can run in either order must each reverse only their own change."
                 return Blame(name, f"puts back an old value of {place}, after an earlier step was undone", advice)
     return Blame(name, f"does not reverse what {action} did to {place}")
+
+
+def _only_appends(trial: Trial, deliveries: Sequence[Delivery], path: Path) -> bool:
+    changes = list(filter(None, (change(trial, each, path) for each in deliveries)))
+    return bool(changes) and all(_has_grown(before, after) for before, after in changes)
+
+
+def _has_grown(before: Any, after: Any) -> bool:
+    if isinstance(before, dict) and isinstance(after, dict):
+        return all(same(each, after.get(key, Mark.ABSENT)) for key, each in before.items())
+    return type(before) is list and type(after) is list and Counter(map(repr, before)) <= Counter(map(repr, after))
+
+
+def unseen(trial: Trial) -> dict[tuple[str, str], bool]:
+    """For each undo that ran, with its action: whether the snapshot missed all that the two of them did."""
+    found: dict[tuple[str, str], bool] = {}
+    for pair in _pairs(trial, trial.deliveries):
+        if pair.undos and (undo := pair.undos[0].site.undo) and any(each.done for each in pair.actions):
+            missed = not any(change(trial, each) for each in pair.actions + pair.undos)
+            found[undo.name, undo.action] = missed and found.get((undo.name, undo.action), True)
+    return found
 
 
 def for_race(trial: Trial, other: Trial, paths: Sequence[Path]) -> Blame:

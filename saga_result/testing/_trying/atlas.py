@@ -5,7 +5,6 @@ from typing import NamedTuple
 from saga_result._core.lane import Lane
 from saga_result._core.outcomes import REFUSAL, Failed, Outcome
 from saga_result._core.surroundings import Scope
-from saga_result._model.dropped import Dropped, ForgottenYield
 from saga_result._model.saga import Commit, Lash
 from saga_result._stack.stack import Stack, undos
 from saga_result._stack.undo import Undo
@@ -31,7 +30,7 @@ class Atlas:
         self.unsure: dict[str, Scope | None] = {}  # Where the steps are that raised, and have not succeeded since.
         self.dropped: list[tuple[str, str]] = []  # The undos that were never needed, each with its action.
         self.bodies: set[str] = set()
-        self.forgotten: Dropped | None = None
+        self.exceptions: list[Exception] = []  # All that were raised, handled or not.
         self._pushed_by: dict[Undo, Scope] = {}
         self._unwound_by: dict[Undo, Scope] = {}
 
@@ -39,8 +38,7 @@ class Atlas:
         self.bodies.add(name)
 
     def raised(self, exception: Exception) -> None:
-        if isinstance(exception, ForgottenYield):
-            self.forgotten = self.forgotten or exception.dropped
+        self.exceptions.append(exception)
 
     def scope_ended(self, scope: Scope | None, outcome: Outcome, inside: Stack, pushed: Undo | None) -> None:
         if scope is not None and pushed is not None:
