@@ -59,8 +59,8 @@ class Search:
 
     async def _everything(self) -> None:
         tally, first = self.tally, await self._lab.run(Plan())
-        check_fresh(first, await self._lab.run(Plan(only=first.cast[0])))
         tally.observe(first)
+        check_fresh(first, await self._lab.run(Plan(only=first.cast[0])))
         in_company = len(first.cast) > 1
         for number, letter in enumerate(first.cast):
             if await self._clean(Plan(only=letter if in_company else "")):

@@ -37,7 +37,7 @@ def failure(name: str, problems: Sequence[Problem], trials: int, call: str) -> S
         for step, (first, *rest) in by_step.items()
     ]
     failed = f"{len(problems):,} of {counted(max(trials, len(problems)), 'trial')}"
-    parts = [f"{printable(name)} failed {failed}, with {counted(len(findings), 'cause')}"]
+    parts = [f"{printable(name or problems[0].trial.name)} failed {failed}, with {counted(len(findings), 'cause')}"]
     for number, finding in enumerate(findings, 1):
         text = str(finding) if number <= _MOST_FINDINGS else str(finding).partition("\n")[0]
         parts.append(f"{number}. {indent(text, '   ').lstrip()}")

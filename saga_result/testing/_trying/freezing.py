@@ -15,6 +15,7 @@ from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
+from saga_result._model.callables import default_name
 from saga_result._model.misuse import described
 from saga_result._model.text import type_name
 from saga_result.testing._trying.snapshots import CLASS, Counts, Field, Mark, Member, Members, Record
@@ -60,8 +61,10 @@ class Freezer:
             return value
         if isinstance(value, self._kinds):
             return Mark.IGNORED
-        if isinstance(value, Enum | type) or inspect.isroutine(value):
-            return getattr(value, "__func__", value) if self._reads or isinstance(value, Enum) else _Opaque.of(value)
+        if isinstance(value, Enum | type):
+            return value
+        if inspect.isroutine(value):  # Each world has its own copy of a closure or a bound method.
+            return _Opaque(f"<function {default_name(value)}>")
         if id(value) in above:
             return Mark.CYCLE
         above = (*above, id(value))
