@@ -32,15 +32,17 @@ class Theatre:
         work.undo(seat)
 
 
-def measure(seats: work.Numbers) -> Figures:
+def measure(seats: work.Numbers, *, others: work.Numbers = (), durable: bool = False) -> Figures:
+    """`others` are the seats of a second run in the same theatre."""
     from saga_result.testing import Scenario, check_saga  # Only these rows need the extra `testing`.
 
     def setup() -> Scenario:
         theatre = Theatre()
-        return Scenario(ours.body(seats, theatre.book, theatre.release), snapshot=lambda: theatre.booked)
+        first, *rest = (ours.body(each, theatre.book, theatre.release) for each in (seats, others) if each)
+        return Scenario(first, alongside=rest, snapshot=lambda: theatre.booked)
 
     def check() -> object:
-        return check_saga(setup)
+        return check_saga(setup, durable=durable)
 
     def run_once() -> object:
         theatre = Theatre()

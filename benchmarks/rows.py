@@ -112,6 +112,11 @@ def _tools() -> Iterator[Row]:
     for size, target in ((10, under(1, "s")), (100, None)):
         measure = partial(checker.measure, work.succeeding(size))
         yield Row(f"`check_saga` on {size} steps", "one `run` of that saga", measure, target)
+    ten = work.succeeding(10)
+    durable = partial(checker.measure, ten, durable=True)
+    yield Row("`check_saga` on 10 steps, `durable=True`", "one `run` of that saga", durable, under(1, "s"))
+    together = partial(checker.measure, ten[:5], others=ten[5:])
+    yield Row("`check_saga` on two runs of 5 steps", "one `run` of one of them", together, under(5, "s"))
 
 
 def _footprint() -> Iterator[Row]:

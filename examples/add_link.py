@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 from returns.result import Failure, Result, Success
 
-from saga_result import Graph, Journal, Saga, plain_step, run_async, step, with_compensation
+from saga_result import Graph, Journal, Saga, plain_step, run_async, step, step_info, with_compensation
 from saga_result.otel import Tracing
 
 
@@ -22,8 +22,12 @@ class NotFound:
 @dataclass
 class Links:
     titles: dict[str, str]  # Stands for the web.
-    saved: set[str] = field(default_factory=set)
+    saves: dict[str, str] = field(default_factory=dict)  # By key, so that an undo leaves what another run has saved.
     notices: set[str] = field(default_factory=set)
+
+    @property
+    def saved(self) -> set[str]:
+        return set(self.saves.values())
 
     def add(self, url: str) -> Saga[str, NotFound]:
         graph = Graph[NotFound]()
@@ -34,12 +38,12 @@ class Links:
 
     @plain_step
     async def save(self, url: str) -> str:
-        self.saved.add(url)
+        self.saves[step_info().key] = url
         return url
 
     @step
     async def delete(self, url: str) -> None:
-        self.saved.discard(url)
+        self.saves.pop(step_info().action_key or "", None)
 
     @step(timeout=5)
     async def fetch_title(self, url: str) -> Result[str, NotFound]:

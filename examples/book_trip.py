@@ -24,6 +24,7 @@ class NoReply:
 class Agency:
     loses_reply_for: str | None = None
     bookings: dict[str, str] = field(default_factory=dict)
+    cancelled: set[str] = field(default_factory=set)
 
     @saga
     def book_trip(self, city: str) -> Steps[list[str], SoldOut | NoReply]:
@@ -33,11 +34,12 @@ class Agency:
         return [hotel, flight, excursion]
 
     def secure(self, what: str) -> Saga[str, SoldOut | NoReply]:
-        return with_precompensation(self.book(what), self.cancel()).catch(TimeoutError, lambda _: NoReply(what))
+        booking = with_precompensation(self.book(what), self.cancel(), fenced=True)
+        return booking.catch(TimeoutError, lambda _: NoReply(what))
 
     @step
     def book(self, what: str) -> Result[str, SoldOut]:
-        if "Atlantis" in what:
+        if "Atlantis" in what or step_info().key in self.cancelled:
             return Failure(SoldOut(what))
         self.bookings[step_info().key] = what
         if what == self.loses_reply_for:
@@ -47,7 +49,9 @@ class Agency:
     @step
     def cancel(self) -> None:
         # There may be no booking reference, and no booking. The key that it was asked for under is always known.
-        self.bookings.pop(step_info().action_key or "", None)
+        key = step_info().action_key or ""
+        self.cancelled.add(key)  # The request may still be on its way, and must then book nothing.
+        self.bookings.pop(key, None)
 
 
 def main() -> None:

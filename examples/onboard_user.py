@@ -28,6 +28,7 @@ class Services:
     mail_is_down: bool = False
     users: dict[str, str] = field(default_factory=dict)  # Each by the key of the step that made it.
     subscriptions: dict[str, str] = field(default_factory=dict)
+    revoked: set[str] = field(default_factory=set)  # Keys that were undone. A request for one may still arrive.
     outbox: set[str] = field(default_factory=set)
 
     @saga
@@ -42,35 +43,44 @@ class Services:
 
     @saga
     def open_account(self, email: str) -> Steps[None, EmailTaken]:
-        yield from with_precompensation(self.create_user(email), self.delete_user())
-        yield from with_precompensation(self.subscribe(email), self.unsubscribe())
+        yield from with_precompensation(self.create_user(email), self.delete_user(), fenced=True)
+        yield from with_precompensation(self.subscribe(email), self.unsubscribe(), fenced=True)
 
     @step
     async def create_user(self, email: str) -> Result[None, EmailTaken]:
         if step_info().key not in self.users and email in self.users.values():
             return Failure(EmailTaken(email))
-        self.users[step_info().key] = email
+        self.put(self.users, email)
         return Success(None)
 
     @step
     async def delete_user(self) -> None:
-        self.users.pop(step_info().action_key or "", None)
+        self.revoke(self.users)
 
     @step
     async def subscribe(self, email: str) -> None:
         if step_info().attempt <= self.billing_faults:
             raise ConnectionError("billing is not answering")
-        self.subscriptions[step_info().key] = email
+        self.put(self.subscriptions, email)
 
     @step
     async def unsubscribe(self) -> None:
-        self.subscriptions.pop(step_info().action_key or "", None)
+        self.revoke(self.subscriptions)
 
     @step
     async def send_welcome(self, email: str) -> None:
         if self.mail_is_down:
             raise ConnectionError("the mail server is not answering")
         self.outbox.add(email)
+
+    def put(self, table: dict[str, str], email: str) -> None:
+        if step_info().key not in self.revoked:
+            table[step_info().key] = email
+
+    def revoke(self, table: dict[str, str]) -> None:
+        key = step_info().action_key or ""
+        self.revoked.add(key)
+        table.pop(key, None)
 
 
 async def main() -> None:

@@ -37,7 +37,7 @@ def test_fulfil_order_shows_four_endings():
         state(9, 170),
         state(8, 140),
         state(9, 170),
-        state(9, 140),
+        state(8, 140),
     ]
     assert "  pending: Shop.refund, Shop.release" in lines
     assert "  rollback failed: RollbackError" in lines
@@ -110,49 +110,47 @@ def test_the_refund_finishes_after_a_crash():
 
 def order_scenario(folder):
     shop = fulfil_order.Shop(fulfil_order.open_database(":memory:"))
-    yield Scenario(shop.fulfil(fulfil_order.Order("kettle", 6, "acme")), snapshot=shop.state)
+    yield lambda: shop.fulfil(fulfil_order.Order("kettle", 6, "acme")), {"snapshot": shop.state}
     shop.db.close()
 
 
 def trip_scenario(folder):
     agency = book_trip.Agency()
-    yield Scenario(agency.book_trip("Lisbon"), snapshot=lambda: sorted(agency.bookings.values()))
+    yield lambda: agency.book_trip("Lisbon"), {"snapshot": lambda: agency.bookings}
 
 
 def onboarding_scenario(folder):
     services = onboard_user.Services()
-    yield Scenario(
-        services.onboard("new@example.com"),
-        snapshot=lambda: (list(services.users.values()), list(services.subscriptions.values())),
-        retry=onboard_user.PASSING_FAULTS,
-    )
+    options = {"snapshot": lambda: (services.users, services.subscriptions), "retry": onboard_user.PASSING_FAULTS}
+    yield lambda: services.onboard("new@example.com"), options
 
 
 def link_scenario(folder):
     links = add_link.Links({"url": "title"})
-    yield Scenario(links.add("url"), snapshot=lambda: (links.saved, links.notices))
+    yield lambda: links.add("url"), {"snapshot": lambda: (links.saved, links.notices)}
 
 
 def checkout_scenario(folder):
     inventory, payments = checkout_api.Inventory(), checkout_api.Payments()
     cart = checkout_api.Cart(item="kettle", quantity=3, card="good")
-    yield Scenario(
-        checkout_api.checkout(cart, inventory, payments),
-        snapshot=lambda: (inventory.stock, list(payments.charges.values())),
-    )
+    options = {"snapshot": lambda: (inventory.stock, payments.charges)}
+    yield lambda: checkout_api.checkout(cart, inventory, payments), options
 
 
 def transfer_scenario(folder):
     bank = transfer_money.Bank(folder / f"{os.urandom(8).hex()}.db").open({"checking": 100, "savings": 0})
-    yield Scenario(bank.transfer(transfer_money.Transfer("checking", "savings", 70)), snapshot=bank.balances)
+    yield lambda: bank.transfer(transfer_money.Transfer("checking", "savings", 70)), {"snapshot": bank.balances}
 
 
 @pytest.mark.parametrize(
     "scenario",
     [order_scenario, trip_scenario, onboarding_scenario, link_scenario, checkout_scenario, transfer_scenario],
 )
-def test_every_example_passes_the_checker(scenario, tmp_path):
+def test_every_example_passes_the_checker_alongside_itself_and_as_on_an_engine(scenario, tmp_path):
     def setup():
-        yield from scenario(tmp_path)
+        for make, options in scenario(tmp_path):
+            yield Scenario(make(), alongside=[make()], **options)
 
-    assert check_saga(setup).trials > 5
+    report = check_saga(setup, durable=True)
+    assert report.undos
+    assert not any("sample" in note for note in report.notes)

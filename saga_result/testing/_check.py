@@ -15,7 +15,7 @@ from saga_result.testing._search import Search, Settings
 from saga_result.testing._trying.drops import hearing_drops
 from saga_result.testing._trying.lab import Lab
 from saga_result.testing._trying.menu import ByStep, Menu
-from saga_result.testing._trying.plans import Fault, FaultPlan, checked_kinds, parse_plan
+from saga_result.testing._trying.plans import Fault, FaultPlan, Plan, checked_kinds, parse_plan
 from saga_result.testing._trying.scenario import Setup
 from saga_result.testing._trying.waiting import Waiter
 
@@ -117,16 +117,21 @@ async def _check(setup: Setup, options: CheckOptions, *, private_loop: bool) -> 
         bool(options.get("durable")),
         bool(options.get("require_undos")),
     )
-    lab, progress = Lab(setup, menu, waiter), Progress()
-    search = Search(lab, settings, progress)
-    with hearing_drops(lab.drops.append), waiter.open(), closing(progress):
-        await search.run(only)
-
-    tally = search.tally
-    if not tally.problems:
-        return tally.report(menu, seed, whole=only is None)
     name = getattr(setup, "__name__", "")
-    call = f"{name if name.isidentifier() else 'setup'}, {{}}{', failures=...' if menu.given else ''}"
-    call += ", require_undos=True" * settings.require_undos
-    call = f"check_saga({call})" if private_loop else f"await check_saga_async({call})"
-    return failure(tally.name, tally.problems, tally.trials, call)
+    extras = ", failures=..." * bool(menu.given) + ", require_undos=True" * settings.require_undos
+    call = f"check_saga({name if name.isidentifier() else 'setup'}, {{}}{extras})"
+    call = call if private_loop else f"await {call.replace('check_saga', 'check_saga_async', 1)}"
+    lab = Lab(setup, menu, waiter)
+    with hearing_drops(lab.drops.append), waiter.open():
+        return await _searched(lab, settings, only, call)
+
+
+async def _searched(lab: Lab, settings: Settings, only: Plan | FaultPlan | None, call: str) -> Report | AssertionError:
+    """The trials end with this function, and with them the sagas that they built and rightly never ran."""
+    with closing(Progress()) as progress:
+        search = Search(lab, settings, progress)
+        await search.run(only)
+    tally = search.tally
+    if tally.problems:
+        return failure(tally.name, tally.problems, tally.trials, call)
+    return tally.report(lab.menu, settings.seed, whole=only is None)

@@ -125,3 +125,12 @@ def test_a_fault_point_does_nothing_outside_a_step_of_a_check():
 def test_a_scenario_needs_a_snapshot_or_an_invariant():
     with pytest.raises(TypeError, match="needs something to check"):
         Scenario(succeed(1))
+
+
+def test_a_handler_that_cannot_read_a_made_up_exception_gets_a_note():
+    class Reads(Trip):
+        def main(self):
+            return self.leg("hotel").catch(LookupError, lambda error: error.response)
+
+    note = "the pipeline from book raised AttributeError on a made-up LookupError: that path is untested"
+    assert note in check_saga(Reads.setup).notes

@@ -6,7 +6,7 @@ Most rules compare the trial with a twin: the same plan with one fault taken out
     problems, twins        What a verdict is, and how twins are run.
     rollbacks              What a rollback must restore.
     repeats                A step that is delivered twice, dies halfway or lands late.
-    company, footprints    Several runs on one world.
+    company, footprints    What several runs on one world must add up to.
     durability             A run that is replayed on its stored answers.
-    blame                  Which step or undo left a value wrong.
+    blame, meddling        Which step or undo left a value wrong: in one run, and among several.
 """

@@ -7,18 +7,17 @@ bug, and leaves it to the invariant.
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from itertools import islice, permutations
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise, permutations
 
-from saga_result.testing._judging.blame import change, net
 from saga_result.testing._judging.footprints import footprint
+from saga_result.testing._judging.meddling import misled, stuck_undo, undo_of_another, writers
 from saga_result.testing._judging.problems import Blame, Problem, broken_invariant
 from saga_result.testing._judging.twins import Summary, Twins
 from saga_result.testing._trying.atlas import outwards
-from saga_result.testing._trying.freezing import plain_data
 from saga_result.testing._trying.plans import Plan, run_at
-from saga_result.testing._trying.records import Delivery, Story, Trial
-from saga_result.testing._trying.snapshots import Mark, Path, at, differences, same, shown, shown_path
+from saga_result.testing._trying.records import Story, Trial
+from saga_result.testing._trying.snapshots import NUMBERS, Mark, Path, at, differences, same, unordered
 
 _MOST_ORDERS = 120
 
@@ -32,29 +31,45 @@ async def interfered(twins: Twins, trial: Trial) -> Problem | None:
     kept = [story for story in by_ending if _leaves_effects(trial, story)]
     serial = {plan: await twins.summary(plan) for plan in _serial_plans(trial, kept)}
     alike = [plan for plan, summary in serial.items() if summary.outcomes == _outcomes(trial, plan.only)]
-    if (
-        trial.breach is None
-        and not _stuck_undo(trial, raising=True)
-        and await _adds_up(twins, trial, kept, serial, alike)
-    ):
-        return None
+    if trial.breach or stuck_undo(trial, raising=True) or not await _adds_up(twins, trial, kept, serial, alike):
+        undone = [_serial_plans(trial, [story])[0] for story in reversed(by_ending) if story not in kept]
+        return await _explained(twins, trial, next(iter(alike or serial), None), undone)
+    for story in _after_rollbacks(trial, by_ending, kept):
+        if (await twins.summary(alone := Plan(only=story.letter))).outcomes == ["committed"]:
+            return await _explained(twins, trial, alone, [])
+    return None
 
+
+async def _explained(twins: Twins, trial: Trial, plan: Plan | None, undone: Sequence[Plan]) -> Problem:
+    """`plan` gives what the world should be, unless that is as it began. `undone` has each other run by itself."""
     trial = await twins.closer(trial)
-    plan = next(iter(alike or serial), None)
     reference = plan and await twins.closer(await twins.run(plan))
     start = trial.snapshots[0]
     found = differences(reference.final if reference else start, trial.final)
     found.sort(key=lambda each: at(start, each.path) is Mark.ABSENT)  # A new row may differ only in its id.
     path = found[0].path if found else None
-    culprit = _stuck_undo(trial) or _undo_of_another(trial, reference, path) or _misled(trial, reference, path)
-    for story in (story for story in reversed(by_ending) if story not in kept and culprit is None):
-        by_itself = await twins.closer(await twins.run(_serial_plans(trial, [story])[0]))
-        culprit = _misled(trial, by_itself, path) if path is not None else None
+    culprit = stuck_undo(trial) or undo_of_another(trial, reference, path) or misled(trial, reference, path)
+    for alone in undone if found else ():
+        culprit = culprit or misled(trial, await twins.closer(await twins.run(alone)), path)
     if culprit is None and (problem := broken_invariant(trial)):
         return problem
     culprit = culprit or Blame(trial.name, "races with another run: the result depends on their order")
-    alone = f"against {' and then '.join(f'run {letter}' for letter in plan.only)}" if plan else "after the rollbacks"
-    return Problem(culprit, trial, found, alone + (" alone" if len(kept) == 1 else ""))
+    if plan is None:
+        return Problem(culprit, trial, found, "after the rollbacks")
+    runs = " and then ".join(f"run {letter}" for letter in plan.only)
+    return Problem(culprit, trial, found, f"against {runs}{' alone' * (len(plan.only) == 1)}")
+
+
+def _after_rollbacks(trial: Trial, by_ending: Sequence[Story], kept: Sequence[Story]) -> Iterator[Story]:
+    """The runs that failed with no fault, in a world that nothing but finished rollbacks had touched."""
+    for story in by_ending:
+        own = trial.of_run(story.letter)
+        if story.succeeded or not own or any(each.strike for each in own):
+            continue
+        met = {each.site.run for each in trial.deliveries[: story.ended_at[0]]} - {story.letter}
+        others = [other for other in by_ending if other.letter in met]
+        if others and all(other not in kept and other.ended_at[-1] <= own[0].index for other in others):
+            yield story
 
 
 def _leaves_effects(trial: Trial, story: Story) -> bool:
@@ -86,8 +101,8 @@ async def _adds_up(
     if not kept or not trial.has_snapshot:
         return not moved
     as_far = [plan for plan, summary in serial.items() if same(moved, footprint(start, summary.final))]
-    if set(as_far) & set(alike):
-        return True
+    if matching := [serial[plan].final for plan in as_far if plan in alike]:
+        return await _shared_numbers_agree(twins, trial, matching)
     letters = {story.letter for story in kept}
     course = Counter(each for each in trial.course if run_at(each[0]) in letters)
     if any(Counter(serial[plan].course) == course for plan in alike):
@@ -101,89 +116,32 @@ async def _adds_up(
     if not as_far:
         return False
     together, apart = await twins.closer(trial), await twins.closer(await twins.run(as_far[0]))
-    return len(_writers(together, ())) <= len(_writers(apart, ()))
+    return len(writers(together, ())) <= len(writers(apart, ()))
 
 
-def _writers(trial: Trial, path: Path) -> list[Delivery]:
-    return [each for each in trial.deliveries if change(trial, each, path)]
-
-
-def _stuck_undo(trial: Trial, *, raising: bool = False) -> Blame | None:
-    """An undo that failed by itself, and for good."""
-    for story in (story for story in trial.stories if story.ends[-1].pending):
-        failed = [each for each in trial.of_run(story.letter) if each.site.undo and not each.done and not each.strike]
-        if failed and (undo := failed[-1].site.undo) and not (raising and failed[-1].refused):
-            problem = f"fails with {shown(failed[-1].reply.payload)}, once another run has used what {undo.action} did"
-            advice = "Keep what a run has done out of the others' reach until it is sure to stand, as a hold does."
-            return Blame(failed[-1].name, problem, advice)
-    return None
-
-
-def _undo_of_another(trial: Trial, reference: Trial | None, path: Path | None) -> Blame | None:
-    """An undo that reverses more than its own run's work."""
-    writers = [] if path is None else _writers(trial, path)
-    for last in reversed(writers):
-        if path is None or (undo := last.site.undo) is None:
-            continue
-        own = [each for each in writers if each.site.run == last.site.run]
-        first = next((each for each in own if undo.scope in outwards(each.site.scope)), None)
-        others = [each for each in writers if each.site.run != last.site.run and each.index < last.index]
-        between = [each for each in others if first is None or each.index > first.index]
-        if between and net(trial, own, path):
-            problem = f"wipes out what run {between[-1].site.run} did to {shown_path(path)}"
-            return Blame(
-                last.name, problem, "Make it reverse only its own run's change, and not put back an old value."
-            )
-        if between or reference is None or not same(at(reference.final, path), at(trial.snapshots[last.index], path)):
-            continue
-        if users := [each for each in trial.deliveries[: last.index] if each.site.run in reference.plan.only]:
-            problem = f"takes away {shown_path(path)}, which run {users[-1].site.run} has come to rely on"
-            return Blame(last.name, problem, "Count who uses it, and remove it only when nobody does.")
-    return None
-
-
-def _misled(trial: Trial, reference: Trial | None, path: Path | None) -> Blame | None:
-    """The step that sees, or does, something else than when the runs take their turns."""
-    if reference is None:
-        return None
-    twin = {(each.site.position, each.name): each for each in reference.deliveries if each.heard}
-    ours = [each for each in trial.deliveries if each.heard and each.site.run in reference.plan.only]
-    pairs = [(each, twin.get((each.site.position, each.name))) for each in ours]
-    acted = next(
-        (
-            one
-            for one, two in pairs
-            if path is not None and net(trial, [one], path) != net(reference, [two] if two else [], path)
-        ),
-        None,
-    )
-    seen = [one for one, two in pairs if two and not _answer_alike(one, two)]
-    saw = next(
-        (each for each in seen if not acted or (each.site.run == acted.site.run and each.index <= acted.index)), None
-    )
-    if (culprit := acted or saw) is None:
-        return None
-    began = trial.of_run(culprit.site.run)[0].index
-    undone = [story for story in trial.stories if story.letter not in reference.plan.only]
-    undone = [
-        story for story in undone if any(each.done for each in trial.of_run(story.letter) if each.index < culprit.index)
+async def _shared_numbers_agree(twins: Twins, trial: Trial, expected: Sequence[object]) -> bool:
+    """A number in a new row may be an id, which can differ. It is not one if two runs have changed it."""
+    disputed = [
+        {
+            path
+            for path, one, other in differences(final, trial.final)
+            if type(one) in NUMBERS and type(other) in NUMBERS
+        }
+        for final in expected
     ]
-    if undone and all(story.ended_at[-1] <= began for story in undone):
-        problem = f"is misled by what run {undone[0].letter} left behind when it rolled back, such as a used key"
-        advice = "Know a repeat by step_info().key, which is new in each run. Or let the undo free the business key."
-        return Blame(culprit.name, problem, advice)
-    if undone:
-        problem = f"sees what run {undone[0].letter} has done, and that is then undone"
-        advice = "Keep what a run has done out of the others' sight until it is sure to stand, as a pending mark does."
-        return Blame((saw or culprit).name, problem, advice)
-    read = f"what {saw.name} saw" if saw and saw is not culprit else "an earlier reading"
-    problem = f"acts on {read}, which another run has made stale" if acted else "sees what another run then makes stale"
-    return Blame(
-        culprit.name, problem, "Check and write in one step, or write only if the value is still what was read."
-    )
+    disputed = [{path for path in paths if at(trial.snapshots[0], path) is Mark.ABSENT} for paths in disputed]
+    if not all(disputed) or any(same(unordered(final), unordered(trial.final)) for final in expected):
+        return True
+    trial = await twins.closer(trial)
+    shared = {path for path in set().union(*disputed) if _is_shared(trial, path)}
+    return any(shared.isdisjoint(paths) for paths in disputed)
 
 
-def _answer_alike(one: Delivery, other: Delivery) -> bool:
-    if one.reply.verdict is not other.reply.verdict:
-        return False
-    return not one.done or same(plain_data(one.reply.payload), plain_data(other.reply.payload))
+def _is_shared(trial: Trial, path: Path) -> bool:
+    for one, other in pairwise(writers(trial, path)):
+        edits = differences(trial.snapshots[other.index], trial.snapshots[other.index + 1])
+        if one.site.run != other.site.run and any(
+            each.path == path and type(each.expected) in NUMBERS for each in edits
+        ):
+            return True
+    return False

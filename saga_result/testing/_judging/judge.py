@@ -103,9 +103,14 @@ class Judge:
             return None
         own = trial.of_run(story.letter)
         struck = [each for each in own if each.strike and each.heard and not each.echo]
-        if any(not (each.done or each.refused) for each in struck):
-            return None
         raisers = [each for each in own if each.reply.payload is error]
+        if raised := [each for each in struck if not (each.done or each.refused)]:
+            if isinstance(error, _SLIPS) and not raisers:  # It may have read what a made-up exception lacks.
+                made_up = type_name(raised[-1].reply.payload)
+                self.notes[f"{story.name} raised {type_name(error)} on a made-up {made_up}: that path is untested"] = (
+                    None
+                )
+            return None
         trips = raisers and trial.at_position(raisers[0].site.position)[0].done
         if raisers and not trips and any(each.refused for each in struck) and not isinstance(error, _SLIPS):
             # The step may have looked for what a made-up "already exists" promised.

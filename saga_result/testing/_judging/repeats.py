@@ -39,7 +39,7 @@ async def repeat_shows(twins: Twins, trial: Trial) -> Problem | None:
     if culprit is None and by_hand:
         advice = "Use Retry, which keeps the key, or give it with_precompensation."
         culprit = Blame(by_hand[0], "is called again under a new key, and takes effect twice", advice)
-    if culprit is None and trial.choices and not any(each.fault is not Fault.LOST_REPLY for each in repeats):
+    if culprit is None and trial.choices and all(each.heard for each in repeats):
         return None  # The effect only came sooner, ahead of another branch's.
     culprit = culprit or Blame(repeats[0].name, "is not idempotent: a repeat changes how the saga ends", _SAME_ANSWER)
     return Problem(culprit, trial, found, "against a single delivery")

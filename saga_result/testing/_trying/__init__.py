@@ -1,6 +1,7 @@
 """Trying: run one trial of a `Plan` in a fresh world, and record what happened. Nothing here says what is right.
 
 scenario, plans        What the user gives, and what one trial is asked to do.
+frontier               Which faults to try next.
 lab                    Conducts a trial. Start here.
 player                 The runner: it takes one run as far as its next steps, and waits.
 saboteur, menu         Answer a step, for real or with a fault. `values` builds the errors.

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from typing import NamedTuple
 
 from saga_result._core.attempt import Call
@@ -20,20 +21,31 @@ class _Stored(NamedTuple):
     time: float
 
 
+class _Holder(NamedTuple):
+    """An object or a dict that a step was given."""
+
+    holder: object
+    state: dict[object, object]
+    kept: set[object]  # The names that are part of the world, and...
+    blank: set[object]  # ...those that began as None.
+
+
 class Recovery:
     """The stored answers of one run. What it finds goes into `replays`."""
 
     def __init__(self, replays: Replays) -> None:
         self._replays = replays
         self._log: list[_Stored] = []
-        self._holders: dict[int, tuple[object, set[str]]] = {}  # Each with the attributes that are not memory.
+        self._holders: dict[int, _Holder] = {}
 
     def ask(self, request: Request) -> Asked:
         """Note a call before it is made, since the step may change its arguments."""
         call = request.call
         for each in (getattr(call.step.function, "__self__", None), *call.args, *call.kwargs.values()):
-            if type(getattr(each, "__dict__", None)) is dict and not callable(each) and id(each) not in self._holders:
-                self._holders[id(each)] = each, {name for name, value in vars(each).items() if value is not None}
+            state = each if type(each) is dict else getattr(each, "__dict__", None)
+            if type(state) is dict and not callable(each) and id(each) not in self._holders:
+                kept = {name for name, value in state.items() if value is not None}
+                self._holders[id(each)] = _Holder(each, state, kept, state.keys() - kept)
         return _asked(request)
 
     def store(self, asked: Asked, player: Player, call: Call, reply: Reply) -> Reply:
@@ -72,18 +84,18 @@ class Recovery:
         return read
 
     async def forget(self, snapshot: Callable[[], Awaitable[object]]) -> None:
-        """Lose what was put on the steps' arguments, in attributes that had no value and that the snapshot misses."""
-        for holder, kept in self._holders.values():
-            state = vars(holder)
+        """Lose what was put on the steps' arguments, under names that had no value and that the snapshot misses."""
+        for holder, state, kept, blank in self._holders.values():
             for name in [name for name, value in state.items() if value is not None and name not in kept]:
-                before, value = await snapshot(), state[name]
-                is_cached = hasattr(getattr(type(holder), name, None), "__get__")  # It would be computed again.
-                state[name] = None
+                if not (isinstance(name, str) and name.isidentifier()):
+                    continue  # A table by id is more likely a service's than a note.
+                before, value = await snapshot(), state.pop(name)
+                state.update({name: None} if name in blank else {})
                 try:
-                    is_memory = not is_cached and same(before, await snapshot())
+                    is_memory = same(before, await snapshot())
                 except Exception:
                     is_memory = False
-                if is_memory:
+                if is_memory and not isinstance(getattr(type(holder), name, None), cached_property):
                     self._replays.forgotten[f"{type(holder).__name__}.{name}"] = None
                 else:
                     state[name] = value

@@ -4,10 +4,13 @@ Hypothesis takes longer to import than a whole check takes, so plain data is bui
 Hypothesis would choose them. All the rest, and whatever a constructor rejects, goes to Hypothesis.
 """
 
+import builtins
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import is_dataclass
 from enum import Enum
 from functools import lru_cache, partial
 from types import NoneType
@@ -65,7 +68,7 @@ def exception_of(kind: Any) -> BaseException:
     """Its class is all that a retry or a `catch` looks at, so if need be it is made with anything, or with nothing."""
     makers: tuple[Callable[[], BaseException], ...] = (
         partial(_simplest, kind, 0),
-        lambda: kind(**{name: _anything(_fields(kind)[name][0]) for name in _required(kind)}),
+        lambda: kind(**{each.name: _anything(kind, each) for each in _parameters(kind) if each.default is _REQUIRED}),
         lambda: kind(**dict.fromkeys(_required(kind))),
         lambda: kind(*[""] * len(_required(kind))),
     )
@@ -76,11 +79,25 @@ def exception_of(kind: Any) -> BaseException:
     return blank
 
 
-def _anything(hint: Any) -> object:
+class _Handle:
+    """Stands for a response, a connection or the like. As with those, an engine cannot store it."""
+
+    def __getattr__(self, name: str) -> int:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return 0
+
+
+def _anything(kind: type, parameter: inspect.Parameter) -> object:
+    hint = parameter.annotation
+    if isinstance(hint, str):  # It may be imported only for type checkers, and yet be a public name of the package.
+        scopes = (sys.modules.get(kind.__module__), sys.modules.get(kind.__module__.partition(".")[0]), builtins)
+        hint = next((getattr(scope, hint) for scope in scopes if hasattr(scope, hint)), None)
     try:
-        return _simplest(hint, 1)
+        return "" if hint is _REQUIRED else _simplest(hint, 1)
     except Exception:
-        return hint.__new__(hint)
+        is_record = is_dataclass(hint) or hasattr(hint, "__pydantic_fields__")
+        return _Handle() if isinstance(hint, type) and not is_record else None
 
 
 def _simplest(hint: Any, depth: int) -> Any:

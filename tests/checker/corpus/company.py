@@ -67,6 +67,31 @@ class LostUpdateOfANewCounter(WalletThatStartsEmpty):
     credit = LostUpdate.credit
 
 
+class WalletWithNoRowYet(Wallet):
+    def __init__(self):
+        super().__init__()
+        self.balances = {}
+
+    @step(name="add")
+    @once
+    def add(self, amount) -> None:
+        self.balances["shop"] = self.balances.get("shop", 0) + amount
+        if not self.balances["shop"]:
+            del self.balances["shop"]
+
+    @step(name="read")
+    def read(self) -> Result[int, Declined]:
+        return Success(self.balances.get("shop", 0))
+
+    def options(self):
+        return {"alongside": [self.work("carol")]}
+
+
+@planted("write", "which another run has made stale")
+class LostUpdateOfANewRow(WalletWithNoRowYet):
+    credit = LostUpdate.credit
+
+
 @planted("write", "wipes out what run B did to balances.shop")
 class UndoThatPutsBackAnOldBalance(Wallet):
     def credit(self, amount):
@@ -329,6 +354,16 @@ class RefundKeyedByTheOrder(Checkout):
     @step(name="refund")
     def refund(self, order) -> None:
         self.move(f"refund of {order}", -60)
+
+
+@planted("charge", "is misled by what run A left behind when it rolled back")
+class OrderThatCanNeverBeTriedAgain(Checkout):
+    @step(name="charge")
+    def charge(self, order) -> Result[str, Declined]:
+        if self.answers.setdefault(order, step_info().key) != step_info().key:
+            return Failure(Declined("already paid"))
+        self.move(step_info().key, 60)
+        return Success(order)
 
 
 class SignUp(Pair):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import cycle
 from types import MappingProxyType
 
+import httpx
 from returns.result import Result, Success
 
 from saga_result import saga, step, step_info, with_compensation, with_precompensation
@@ -109,7 +110,7 @@ class ShopWithNotes(DurableShop):
         return with_compensation(self.charge_noting({}), self.refund)
 
 
-@planted("refund", "is given other arguments when the body is replayed")
+@planted("refund", "needs memory that a restart loses, such as dict.amount")
 class UndoThatReadsADictWhichAStepFilled(ShopWithNotes):
     def payment(self):
         notes = {}
@@ -121,6 +122,25 @@ class UndoThatReadsAnObjectWhichAStepFilled(ShopWithNotes):
     def payment(self):
         notes = Notes()
         return with_compensation(self.charge_noting(notes), lambda _: self.refund_noted(notes))
+
+
+class ShopWithAContext(ShopWithNotes):
+    def main(self):
+        return self.with_context({})
+
+    @saga
+    def with_context(self, notes):
+        yield from with_compensation(self.charge_noting(notes), self.undo_with(notes))
+        yield from self.ship()
+
+    def undo_with(self, notes):
+        return self.refund
+
+
+@planted("refund", "needs memory that a restart loses, such as dict.amount")
+class UndoThatReadsTheSagasArgument(ShopWithAContext):
+    def undo_with(self, notes):
+        return lambda _: self.refund_noted(notes)
 
 
 class Client:
@@ -206,9 +226,11 @@ class HttpError(Exception):
 
 
 class ShopThatCatches(DurableShop):
+    caught = HttpError
+
     def payment(self):
         guarded = with_precompensation(self.invoice_once(), self.void_for_good(), fenced=True)
-        return guarded.catch(HttpError, self.explain)
+        return guarded.catch(self.caught, self.explain)
 
     def explain(self, error):
         return Declined(str(error.status))
@@ -227,3 +249,16 @@ class ShopThatCatches(DurableShop):
 class CatchThatReadsADroppedAttribute(ShopThatCatches):
     def explain(self, error):
         return Declined(str(error.response.status))
+
+
+class ShopThatCatchesHttpx(ShopThatCatches):
+    caught = httpx.HTTPStatusError
+
+    def explain(self, error):
+        return Declined(str(error))
+
+
+@planted("invoice", "raises HTTPStatusError, and the saga reads its .response, which an engine drops")
+class CatchThatReadsAnHttpxResponse(ShopThatCatchesHttpx):
+    def explain(self, error):
+        return Declined(str(error.response.status_code))
