@@ -23,7 +23,7 @@ from saga_result import (
     with_compensation,
     with_precompensation,
 )
-from saga_result.testing import Fault, Scenario, check_saga, fault_plans
+from saga_result.testing import Fault, Scenario, check_saga, fault_plans, fault_point
 
 from .worlds import Declined, NotFound, Points, Shop, ShopWithInvoices, Trip, World, once
 
@@ -276,16 +276,13 @@ def _combined(parts):
 PROGRAMS = st.recursive(st.tuples(st.sampled_from(["put", "put", "retried", "refuse"])), _combined, max_leaves=5)
 
 
-@pytest.mark.filterwarnings("ignore:every trial ended")
-@settings(max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(PROGRAMS, st.booleans(), st.booleans())
-@example(("beside", ("put",), ("retried",)), False, False)
-def test_any_nest_of_sound_steps_passes(program, parallel_undo, on_exceptions):
+def nest_of_sound_steps(programs, parallel_undo, on_exceptions):
     def setup():
         fences = set()
         rows, log, counts = {}, defaultdict(list), Counter()
 
         def put() -> Result[None, Declined]:
+            fault_point()
             if (key := step_info().key) not in rows and key not in fences:
                 rows[key] = True
                 log["keys"].append(key)
@@ -293,6 +290,7 @@ def test_any_nest_of_sound_steps_passes(program, parallel_undo, on_exceptions):
             return Success(None)
 
         def remove() -> None:
+            fault_point()
             fences.add(step_info().action_key)
             if rows.pop(key := step_info().action_key, False):
                 log["keys"].remove(key)
@@ -319,7 +317,8 @@ def test_any_nest_of_sound_steps_passes(program, parallel_undo, on_exceptions):
                     return build(inner).lash(succeed)
 
         return Scenario(
-            build(program),
+            build(programs[0]),
+            alongside=map(build, programs[1:]),
             snapshot=lambda: (rows, log, counts),
             invariant=lambda: counts["rows"] == len(rows),
             parallel_undo=parallel_undo,
@@ -327,4 +326,25 @@ def test_any_nest_of_sound_steps_passes(program, parallel_undo, on_exceptions):
             compensate_on_cancel=on_exceptions,
         )
 
-    assert check_saga(setup, orders=4, durable=True, budget=400).steps
+    return setup
+
+
+UNDO_MODES = st.sampled_from([False, True, "branches"])
+QUICK = settings(
+    max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+
+
+@pytest.mark.filterwarnings("ignore:every trial ended")
+@QUICK
+@given(st.lists(PROGRAMS, min_size=1, max_size=2), UNDO_MODES, st.booleans())
+@example([("beside", ("put",), ("retried",))], False, False)
+def test_any_nest_of_sound_steps_passes(programs, parallel_undo, on_exceptions):
+    setup = nest_of_sound_steps(programs, parallel_undo, on_exceptions)
+    assert check_saga(setup, orders=4, durable=True, budget=300).steps
+
+
+@settings(QUICK, max_examples=100)
+@given(st.lists(PROGRAMS, min_size=1, max_size=2), UNDO_MODES, st.booleans(), fault_plans())
+def test_any_nest_of_sound_steps_survives_several_faults_at_once(programs, parallel_undo, on_exceptions, plan):
+    assert check_saga(nest_of_sound_steps(programs, parallel_undo, on_exceptions), plan=plan).trials == 1
