@@ -39,9 +39,8 @@ def undo_of_another(trial: Trial, reference: Trial | None, path: Path | None) ->
         between = [each for each in others if first is None or each.index > first.index]
         if between and net(trial, own, path):
             problem = f"wipes out what run {between[-1].site.run} did to {shown_path(path)}"
-            return Blame(
-                last.name, problem, "Make it reverse only its own run's change, and not put back an old value."
-            )
+            advice = "Make it reverse only its own run's change, and not put back an old value."
+            return Blame(last.name, problem, advice)
         if between or reference is None or not same(at(reference.final, path), at(trial.snapshots[last.index], path)):
             continue
         if users := [each for each in trial.deliveries[: last.index] if each.site.run in reference.plan.only]:
@@ -50,32 +49,27 @@ def undo_of_another(trial: Trial, reference: Trial | None, path: Path | None) ->
     return None
 
 
+def _strays(trial: Trial, reference: Trial, path: Path | None) -> tuple[Delivery | None, Delivery | None]:
+    """The first step that does something else at `path` than in the reference, and the first before it that sees so."""
+    twins = {(each.site.position, each.name): each for each in reference.deliveries if each.heard}
+    saw: dict[str, Delivery] = {}
+    for each in (each for each in trial.deliveries if each.heard and each.site.run in reference.plan.only):
+        twin = twins.get((each.site.position, each.name))
+        if twin and not _answer_alike(each, twin):
+            saw.setdefault(each.site.run, each)
+        if path is not None and net(trial, [each], path) != net(reference, [twin] if twin else [], path):
+            return each, saw.get(each.site.run)
+    return None, next(iter(saw.values()), None)
+
+
 def misled(trial: Trial, reference: Trial | None, path: Path | None) -> Blame | None:
-    """The step that sees, or does, something else than when the runs take their turns."""
-    if reference is None:
-        return None
-    twin = {(each.site.position, each.name): each for each in reference.deliveries if each.heard}
-    ours = [each for each in trial.deliveries if each.heard and each.site.run in reference.plan.only]
-    pairs = [(each, twin.get((each.site.position, each.name))) for each in ours]
-    acted = next(
-        (
-            one
-            for one, two in pairs
-            if path is not None and net(trial, [one], path) != net(reference, [two] if two else [], path)
-        ),
-        None,
-    )
-    seen = [one for one, two in pairs if two and not _answer_alike(one, two)]
-    saw = next(
-        (each for each in seen if not acted or (each.site.run == acted.site.run and each.index <= acted.index)), None
-    )
-    if (culprit := acted or saw) is None:
+    """The step that sees, or does, something else than when the runs go one after another."""
+    acted, saw = _strays(trial, reference, path) if reference else (None, None)
+    if reference is None or (culprit := acted or saw) is None:
         return None
     began = trial.of_run(culprit.site.run)[0].index
-    undone = [story for story in trial.stories if story.letter not in reference.plan.only]
-    undone = [
-        story for story in undone if any(each.done for each in trial.of_run(story.letter) if each.index < culprit.index)
-    ]
+    active = {each.site.run for each in trial.deliveries[: culprit.index] if each.done} - set(reference.plan.only)
+    undone = [story for story in trial.stories if story.letter in active]
     if undone and all(story.ended_at[-1] <= began for story in undone):
         problem = f"is misled by what run {undone[0].letter} left behind when it rolled back, such as a used key"
         advice = "Know a repeat by step_info().key, which is new in each run. Or let the undo free the business key."
@@ -86,9 +80,8 @@ def misled(trial: Trial, reference: Trial | None, path: Path | None) -> Blame | 
         return Blame((saw or culprit).name, problem, advice)
     read = f"what {saw.name} saw" if saw and saw is not culprit else "an earlier reading"
     problem = f"acts on {read}, which another run has made stale" if acted else "sees what another run then makes stale"
-    return Blame(
-        culprit.name, problem, "Check and write in one step, or write only if the value is still what was read."
-    )
+    advice = "Check and write in one step, or write only if the value is still what was read."
+    return Blame(culprit.name, problem, advice)
 
 
 def _answer_alike(one: Delivery, other: Delivery) -> bool:
