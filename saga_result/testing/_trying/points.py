@@ -26,11 +26,13 @@ def fault_point() -> None:
     >>> from saga_result.testing import SagaCheckError, Scenario, check_saga
     >>> def setup():
     ...     orders, lines = set(), set()
+    ...
     ...     def save(order):
     ...         if order not in orders:
     ...             orders.add(order)
     ...             fault_point()
     ...             lines.add(order)
+    ...
     ...     return Scenario(plain_step(save, name="save")(7), snapshot=lambda: (orders, lines))
     >>> try:
     ...     check_saga(setup)
