@@ -47,9 +47,10 @@ async def run_steps(move: Invoke | Compensate, lane: Lane, runner: Runner, direc
         if by_name:
             place.position = lane.keys.of_step(place)
         try:
+            key = place.key if run.listeners else ""
             if direct:
-                if run.listeners:
-                    emit(lane, step.name, place.key, _UNDOING if lane.undoing else _RUNNING, 1)
+                if key:
+                    emit(lane, step.name, key, _UNDOING if lane.undoing else _RUNNING, 1)
                 token = _enter_step(place)
                 try:
                     answer = step.function(*node.args, **node.kwargs) if node.kwargs else step.function(*node.args)
@@ -65,8 +66,8 @@ async def run_steps(move: Invoke | Compensate, lane: Lane, runner: Runner, direc
                 if answer.verdict is not DONE:
                     return cancellation.overtake(lane, _failed(lane, step, place, answer, attempt, move is node))
                 answer = NOTHING if answer.payload is None else Success(answer.payload)
-            if run.listeners:
-                emit(lane, step.name, place.key, _UNDONE if lane.undoing else _SUCCEEDED, attempt)
+            if key:
+                emit(lane, step.name, key, _UNDONE if lane.undoing else _SUCCEEDED, attempt)
             if lane.scope is not None or lane.undoing is not None:
                 _land(lane, step, place, move is node)
             if type(move) is Compensate:

@@ -15,7 +15,7 @@ from saga_result._core.outcomes import CANCELLATION, DEADLINE, Failed
 from saga_result._core.report import Ended
 from saga_result._core.run import Run
 from saga_result._engine.durable import Durable, can_be_stopped
-from saga_result._engine.marks import Ways, is_stuck, mark_of, remains_of, undo_key, ways_on
+from saga_result._engine.marks import MOST_ITEMS, Ways, is_stuck, mark_of, remains_of, undo_key, ways_on
 from saga_result._engine.memory import Diverged, Memory, Rerun, Resumed
 from saga_result._engine.notes import HEADER, Decision, Header, Item, Mark, Note, note_for, note_key
 from saga_result._errors import RestartRefused, RolledBack
@@ -68,6 +68,10 @@ class Recovering(Durable):
     def halts(self, exception: BaseException) -> bool:
         """Whether an abort leaves the workflow with no way to go on by itself."""
         return False
+
+    async def landed(self) -> list[Item]:
+        """The saga's steps that the engine has a record of, and a restart could drop. Asked when an abort `halts`."""
+        return []
 
     def is_stuck_by(self, ended: Ended) -> bool:
         """Whether the run's abort is the saga's own doing, and is to be marked like an exception."""
@@ -272,7 +276,9 @@ class Recovering(Durable):
 
     async def _aborted(self, ended: Ended, error: BaseException) -> Ended:
         if self.halts(error) and not isinstance(error, RestartRefused):
-            self.header["halt"] = remains_of(ended, self._memory, self.now())
+            self.header["halt"] = halt = remains_of(ended, self._memory, self.now())
+            known = {each["key"] for each in halt["standing"]}  # A replay that was cut short has not seen them all.
+            halt["standing"] += [each for each in (await self.landed())[-MOST_ITEMS:] if each["key"] not in known]
             await self.write({HEADER: self.header})
         return ended
 

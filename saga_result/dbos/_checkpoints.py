@@ -19,6 +19,7 @@ from saga_result._engine import (
     Caller,
     Decision,
     Ended,
+    Item,
     Mark,
     NamedKeys,
     OnLoop,
@@ -31,12 +32,22 @@ from saga_result._engine import (
     can_be_stopped,
     drive,
     errand,
+    landed_in,
     notes_in,
     pack,
     record,
 )
-from saga_result.dbos._database import merge_attributes, status_of
-from saga_result.dbos._notes import DECISION, HEARING, OPEN, ORIGIN, STUCK, is_forked_copy, may_have_run_before
+from saga_result.dbos._database import merge_attributes, status_of, steps_of
+from saga_result.dbos._notes import (
+    DECISION,
+    HEARING,
+    OPEN,
+    ORIGIN,
+    STUCK,
+    is_forked_copy,
+    may_have_run_before,
+    timeline_of,
+)
 from saga_result.dbos._start import Start, is_ours
 
 POLL = 0.05  # Seconds. A running saga looks for a rollback after each attempt, but no more often than this.
@@ -138,6 +149,10 @@ class Checkpoints(Rounds, Recovering):
 
     def halts(self, exception: BaseException) -> bool:
         return isinstance(exception, Exception | errors.DBOSBaseException) and not self.suspends(exception)
+
+    async def landed(self) -> list[Item]:
+        timeline = timeline_of(await errand(partial(steps_of, self.workflow_id, outputs=True)))
+        return landed_in(each for each in timeline if each.key.startswith(self.run_id()))
 
     # Notes and decisions.
 

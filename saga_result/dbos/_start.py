@@ -4,7 +4,6 @@ import re
 from typing import Any, NamedTuple
 
 from dbos import StepInfo, WorkflowStatus
-from dbos import error as errors
 
 from saga_result import RestartRefused
 from saga_result._engine import (
@@ -90,11 +89,7 @@ def _forgotten(run_id: str, note: Note | None, written: dict[str, Any], kept: se
         return [each for each in landed if each["key"] is not None and each["key"] not in kept]
     if halt is not None:  # What was in flight never had a checkpoint, so that alone is no sign of a rewind.
         lost = [each for each in halt["standing"] if each["key"] is not None and each["key"] not in kept]
-        # A replay that diverged stopped short, and does not know all that had landed.
-        unseen = halt["error"] == errors.DBOSUnexpectedStepError.__name__ and not any(
-            key.startswith(run_id) for key in kept
-        )
-        return (lost and lost + halt["in_doubt"]) + [unknown] * unseen
+        return lost and lost + halt["in_doubt"]
     reopened = decision is not None and decision["run_id"] == run_id and decision.get("halted")
     return [] if note is not None or reopened else [unknown]  # It may have succeeded, which leaves no note.
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import Any
 
 from temporalio.api.common.v1 import WorkflowExecution as Execution
@@ -13,7 +13,6 @@ from temporalio.client import Client, WorkflowExecution, WorkflowExecutionDescri
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import SearchAttributeKey
 from temporalio.envconfig import ClientConfig
-from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from saga_result import OperatorError
@@ -32,6 +31,7 @@ from saga_result._engine import (
     run_id_from,
 )
 from saga_result.temporal import _notes as notes
+from saga_result.temporal import _records as records
 from saga_result.temporal._notes import CHAIN, Noted, described, history_of, local_activity_in, timeline_of
 
 _HALTED = {
@@ -126,7 +126,7 @@ class Namespace(Engine):
         async for run in client.list_workflows(f"({_MARKED}) OR ({_UNFINISHED}) OR ({_FAILED})"):
             written = (await notes.noted(run)).written
             if HEADER not in written:
-                unnoted += [(run.workflow_type, run)] * (run.workflow_type != notes.DISMISSAL)
+                unnoted += [(run.workflow_type, run)] * (run.workflow_type not in records.TYPES)
                 continue
             types.add(run.workflow_type)
             if written[HEADER]["open"] or any("mark" in note for note in notes_in(written).values()):
@@ -206,13 +206,14 @@ class Namespace(Engine):
 
     async def deliver(self, workflow: Workflow, mark: Mark | None, decision: Decision) -> None:
         client, named = self._client, f"'{printable(workflow.id)}'"
-        current = await described(client, workflow.id)
-        assert current is not None
-        run_id = current.run_id
-        if not workflow.active:
-            if current.status is Status.RUNNING:  # A reset would terminate it.
-                raise OperatorError(f"another run with the id {named} is under way: look again once it has ended")
-            run_id = await self._reset(workflow, mark, decision, current.run_id)
+        async with nullcontext() if workflow.active else self._alone(workflow, decision):
+            current = await described(client, workflow.id)
+            assert current is not None
+            run_id = current.run_id
+            if not workflow.active:
+                if current.status is Status.RUNNING:  # A reset would terminate it.
+                    raise OperatorError(f"another run with the id {named} is under way: look again once it has ended")
+                run_id = await self._reset(workflow, mark, decision, current.run_id)
         try:
             await client.get_workflow_handle(workflow.id, run_id=run_id).signal(notes.SIGNAL, decision)
         except RPCError as error:
@@ -240,19 +241,23 @@ class Namespace(Engine):
             workflow_execution=Execution(workflow_id=workflow.id, run_id=run_id),
             reason=notes.REASON + json.dumps({key: each for key, each in decision.items() if key != "value"}),
             workflow_task_finish_event_id=int(started) + 1,
-            request_id=run_id_from(current, decision["run_id"]),  # So that two operators make one reset.
+            request_id=run_id_from(current, decision["run_id"]),
         )
         return (await self._client.workflow_service.reset_workflow_execution(request)).run_id
 
     async def dismiss(self, workflow: Workflow, decision: Decision) -> None:
-        with suppress(WorkflowAlreadyStartedError):
-            handle = await self._client.start_workflow(
-                notes.DISMISSAL,
-                id=notes.dismissal_id(decision["run_id"]),
-                task_queue=notes.DISMISSAL,
-                memo={"workflow": workflow.id},
-            )
-            await handle.terminate(reason="It only records that an operator has dismissed a stuck saga.")
+        async with self._alone(workflow, decision):
+            await records.record_dismissal(self._client, workflow.id, decision["run_id"])
+
+    @asynccontextmanager
+    async def _alone(self, seen: Workflow, decision: Decision) -> AsyncIterator[None]:
+        """Hold the lock, once it is sure that nobody has decided since the workflow was read."""
+        async with records.locked(self._client, seen.id):
+            now = await self._chains(seen.id, decisions=False)
+            unchanged = any((each.run, each.active) == (seen.run, seen.active) for each in now)
+            if not unchanged or await self.is_dismissed(seen, decision["run_id"]):
+                raise OperatorError(f"the workflow '{printable(seen.id)}' has just changed: look again")
+            yield
 
 
 def _base(noted: Noted) -> str:

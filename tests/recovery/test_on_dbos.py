@@ -44,7 +44,7 @@ def test_a_bug_in_a_body_can_be_mended_or_rolled_back(engine, verb):
     assert engine.is_settled(id)
 
 
-def test_a_replay_that_diverges_is_listed_and_goes_on_once_the_code_is_back(engine):
+def diverged(engine):
     gate = services.hold("credit")
     id = engine.start()
     assert services.reached["credit"].wait(30)
@@ -54,6 +54,19 @@ def test_a_replay_that_diverges_is_listed_and_goes_on_once_the_code_is_back(engi
     PLANS[id].saga = lambda: screen().bind(lambda _: payout())
     Dbos.resume_workflow(id)
     engine.outcome(id)
+    return id
+
+
+def test_steps_that_a_replay_never_reached_are_in_doubt_after_a_rewind(engine):
+    id = diverged(engine)
+    services.down = {"screen"}
+    engine.restart(id)
+    engine.outcome(id)
+    assert {step.name for step in engine.find(id).in_doubt} >= {"screen", "reserve", "debit"}
+
+
+def test_a_replay_that_diverges_is_listed_and_goes_on_once_the_code_is_back(engine):
+    id = diverged(engine)
     stuck = engine.find(id)
     assert (stuck.state, stuck.error) == ("unknown", "DBOSUnexpectedStepError")
     assert [step.name for step in stuck.standing] == ["debit", "reserve"]

@@ -7,7 +7,9 @@ from returns.result import Success
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from saga_result import DeadlineExceeded, RestartRefused, RolledBack, saga, temporal, with_compensation
+from saga_result import DeadlineExceeded, OperatorError, RestartRefused, RolledBack, saga, temporal, with_compensation
+from saga_result._engine import notes_in
+from saga_result.temporal._operator import Namespace
 from tests.recovery.conftest import TEMPORAL
 from tests.recovery.engines import eventually
 from tests.recovery.services import PLANS, Receipt, credit, debit, refund, services
@@ -145,3 +147,19 @@ def test_a_decision_is_stored_while_no_worker_is_running(engine):
             engine.operator.roll_back(id)
     engine.restart_worker()
     assert (engine.outcome(parked), engine.outcome(failed)) == (PAID, PAID)
+
+
+@pytest.mark.parametrize("verb", ["rollback", "dismiss"])
+def test_an_operator_who_looked_before_another_decided_changes_nothing(engine, verb):
+    services.down = {"credit"}
+    id = engine.strand()
+    stuck, namespace = engine.find(id), Namespace(engine.client)
+    (seen,) = engine.wait(namespace.workflows(id))
+    (mark,) = (note["mark"] for note in notes_in(seen.written).values())
+    services.down = set()
+    engine.operator.retry(id)
+    engine.outcome(id)
+    late = {"verb": verb, "run_id": stuck.run_id, "serial": mark["serial"]}
+    with pytest.raises(OperatorError, match="has just changed"):
+        engine.wait(namespace.deliver(seen, mark, late) if verb == "rollback" else namespace.dismiss(seen, late))
+    assert services.effects == ["reserve", "debit", "credit"]
