@@ -1,19 +1,22 @@
 """Operators who follow the runbook: they choose at random, but ask the bank before they give their word."""
 
 import asyncio
+import time
 import uuid
 from collections import Counter
+from collections.abc import Collection
 from random import Random
 
 from benchmarks.chaos.bank import Bank, Payout
 from benchmarks.chaos.engine import Engine
-from benchmarks.chaos.payout import POSTINGS, RELEASES, TIMEOUT
+from benchmarks.chaos.payout import POSTINGS, TIMEOUT
 from saga_result import OperatorError
-from saga_result.dbos import StuckSaga
+from saga_result.dbos import StuckSaga, StuckStep
 
 Decision = tuple  # A method of `Operator`, and its arguments after the id.
 
 _PATIENCE = 8  # The visits after the storm, before a saga that will not end is settled by hand.
+_WAIT = 10.0  # The seconds, after the storm, that the engine is given to get a saga going.
 
 
 class OnCall:
@@ -21,62 +24,65 @@ class OnCall:
 
     def __init__(self, engine: Engine, bank: Bank, payout: Payout, dice: Random, tally: Counter[str]) -> None:
         self._engine, self._bank, self._payout, self._dice, self._tally = engine, bank, payout, dice, tally
-        self._calm_visits = 0
+        self._calm_visits, self._acted = 0, time.monotonic()
 
     async def recall(self) -> None:
         await self._decide(self._payout.id, ("roll_back",), running=True)
 
     async def visit(self, id: str, *, calm: bool) -> None:
+        bank, payout, dice = self._bank, self._payout, self._dice
         try:
             saga: StuckSaga = await self._engine.operator("show", id)
         except OperatorError:  # It has got going again.
             return
-        if calm or self._dice.random() < 0.5:
-            self._deploy_its_release()
-        # A request may still be on its way to the bank, above all from a workflow that was cut short.
-        if saga.decided or self._bank.quiet_for(self._payout) < (TIMEOUT if saga.state == "unknown" else 1):
-            return
-        self._calm_visits += calm
-        self._bank.log(self._payout.id, f"operator: sees {summary(saga)}")
-        honest = self._honest_decisions(saga)
-        by_hand = self._dice.random()
-        if "dismiss" not in saga.decisions and (not honest or self._calm_visits > 1):
-            self._bank.log(self._payout.id, "operator: halts the workflow")
+        if calm or dice.random() < 0.5:  # Deploy the release that last called the bank for it.
+            bank.sql("UPDATE payouts SET pinned = release WHERE id = ?", payout.id)
+        quiet, is_held = bank.quiet_for(payout), saga.decided or "dismiss" not in saga.decisions
+        if is_held and calm and min(quiet, time.monotonic() - self._acted) > _WAIT:
+            self._act("halts the workflow, which no release will replay", "halt as the only way")
             await self._engine.halt(id)
-        elif not honest or ("dismiss" in saga.decisions and (by_hand < 0.1 or self._calm_visits > _PATIENCE)):
-            await self._settle_and_dismiss(saga, forced=not honest or by_hand >= 0.1)
-        elif by_hand < 0.3 and saga.failed and "resolve" in saga.decisions and POSTINGS[saga.failed[0].name][1] < 0:
-            await self._undo_by_hand(saga)
-        else:
-            rivals = self._dice.choices(honest, k=2 if self._dice.random() < 0.3 else 1)
+        # A request may still be on its way to the bank, above all from a workflow that was cut short.
+        elif not saga.decided and quiet > (TIMEOUT if saga.state == "unknown" else 1):
+            self._calm_visits += calm and not is_held
+            bank.log(payout.id, f"operator: sees {summary(saga)}")
+            await self._choose(saga)
+
+    async def _choose(self, saga: StuckSaga) -> None:
+        dice, landed = self._dice, self._bank.landed(saga.run_id)
+        unaccounted = [landed[key][0] for key in self._suspects(saga, landed) if landed[key][1] > 0]
+        honest: list[Decision] = [("retry",)] * ("retry" in saga.decisions)
+        honest += [("roll_back",)] * ("rollback" in saga.decisions and not unaccounted)
+        for key in (each.key for each in saga.in_doubt if each.key in landed and each.key in saga.resolvable):
+            honest.append(("resolve", key, {"leg": landed[key][0]}))
+        by_hand, has_no_way = dice.random(), not honest or self._calm_visits > _PATIENCE
+        undos = [each for each in saga.failed if each.key in saga.resolvable and POSTINGS[each.name][1] < 0]
+        if "dismiss" in saga.decisions and (has_no_way or by_hand < 0.1):
+            await self._settle_and_dismiss(saga, forced=has_no_way)
+        elif by_hand < 0.3 and undos and not unaccounted:
+            await self._undo_by_hand(saga.id, undos[0])
+        elif honest and ("dismiss" in saga.decisions or by_hand < 0.3):
+            rivals = dice.choices(honest, k=2 if dice.random() < 0.3 else 1)
             self._tally["two operators at once"] += len(rivals) - 1
-            await asyncio.gather(*(self._decide(id, decision) for decision in rivals))
+            await asyncio.gather(*(self._decide(saga.id, decision) for decision in rivals))
 
-    def _deploy_its_release(self) -> None:
-        """The one that last called the bank, and then each in turn, since that may not be the one that it needs."""
-        turn = max(0, self._calm_visits - 2) // 2
-        self._bank.sql("UPDATE payouts SET pinned = (release + ?) % ? WHERE id = ?", turn, RELEASES, self._payout.id)
-
-    def _honest_decisions(self, saga: StuckSaga) -> list[Decision]:
-        landed = self._bank.landed(saga.run_id)
-        doubted = [each.key for each in saga.in_doubt if each.key in landed]
-        suspects = set(doubted)
+    def _suspects(self, saga: StuckSaga, landed: Collection[str]) -> set[str]:
+        """The keys that have landed, and that the saga does not know have."""
+        suspects = {each.key for each in saga.in_doubt if each.key in landed}
         has_gaps = saga.state == "unknown" or not all(each.key for each in saga.in_doubt)
         if has_gaps or not self._engine.records_each_step:  # The bank may know more than the engine.
-            suspects |= landed.keys() - {each.key for each in saga.timeline if each.state == "done"}
-        decisions: list[Decision] = [("retry",)] * ("retry" in saga.decisions)
-        if "rollback" in saga.decisions and not any(landed[key][1] > 0 for key in suspects):
-            decisions.append(("roll_back",))
-        if "resolve" in saga.decisions:
-            decisions += [("resolve", key, {"leg": landed[key][0]}) for key in doubted]
-        return decisions
+            suspects |= set(landed) - {each.key for each in saga.timeline if each.state == "done"}
+        return suspects
 
-    async def _undo_by_hand(self, saga: StuckSaga) -> None:
-        failed = saga.failed[0]
+    def _act(self, text: str, kind: str) -> None:
+        self._bank.log(self._payout.id, f"operator: {text}")
+        self._tally[kind] += 1
+        self._acted = time.monotonic()
+
+    async def _undo_by_hand(self, id: str, failed: StuckStep) -> None:
         leg = POSTINGS[failed.name][0]
         self._reverse(leg)
         self._tally["undo by hand"] += 1
-        await self._insist(saga.id, ("resolve", failed.key, {"leg": leg}))
+        await self._insist(id, ("resolve", failed.key, {"leg": leg}))
 
     async def _settle_and_dismiss(self, saga: StuckSaga, *, forced: bool) -> None:
         if not self._bank.standing(self._payout)["pay"]:
@@ -104,8 +110,7 @@ class OnCall:
             self._bank.log(self._payout.id, f"operator: {prefix}{method} refused: {error}")
             self._tally["decision refused"] += 1
             return False
-        self._bank.log(self._payout.id, f"operator: {prefix}{method} {' '.join(map(str, args[:1]))}")
-        self._tally[prefix + method] += 1
+        self._act(" ".join([prefix + method, *args[:1]]), prefix + method)
         return True
 
 

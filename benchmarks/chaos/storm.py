@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[2]
 ENGINES = ("dbos-sqlite", "dbos-postgres", "temporal", "temporal-local")
 
 _MEDDLINGS = 2  # At most, for each payout.
-_CALM = 40.0  # Seconds to clear the list in.
+_CALM = 90.0  # Seconds to clear the list in.
 
 
 @dataclass
@@ -110,7 +110,7 @@ class Storm:
                     process.kill()
                 await process.wait()
             self._tally["kill -9"] += 1
-            if dice.random() < 0.4:
+            if self._tally["kill -9"] % 2:
                 self._release = (self._release + 1) % RELEASES
                 self._tally["deploy"] += 1
             self._bank.log(None, f"worker {number} is killed, and restarts with release {self._release}")
