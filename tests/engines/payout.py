@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from returns.result import Failure, Result, Success
 
-from saga_result import Retry, Steps, parallel, saga, step, step_info, with_compensation, with_precompensation
+from saga_result import Retry, Steps, parallel, saga, step, with_compensation, with_precompensation
 
 from transfer_money import AccountClosed, Bank, Entry, InsufficientFunds
 
@@ -56,15 +56,15 @@ class Payouts(Bank):
 
     @step
     async def notify(self, quote: Quote | None) -> None:
-        self.maybe_die("before")
-        self.maybe_die("after")
+        self.maybe_die("before", "notice" if quote else "retraction")
+        self.maybe_die("after", "notice" if quote else "retraction")
 
     def post(self, account, cents):
-        self.maybe_die("before")
+        self.maybe_die("before", f"{account} {cents}")
         accepted = super().post(account, cents)
-        self.maybe_die("after")
+        self.maybe_die("after", f"{account} {cents}")
         return accepted
 
-    def maybe_die(self, moment):
-        if self.die_at == f"{moment} {step_info().key[33:]}":
+    def maybe_die(self, moment, effect):
+        if self.die_at == f"{moment} {effect}":
             os.kill(os.getpid(), signal.SIGKILL)

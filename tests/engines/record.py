@@ -53,7 +53,7 @@ async def record_temporal(folder):
 
 def record_dbos(folder):
     Payouts(folder / "bank.db").open(BALANCES)
-    worker(folder, "closed", "after 3b2-u1-1")
+    worker(folder, "closed", "after right 50")
     for name in ("bank.db", "dbos.sqlite"):
         with closing(sqlite3.connect(folder / name, isolation_level=None)) as db:
             if name == "dbos.sqlite":

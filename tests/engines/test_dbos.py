@@ -15,11 +15,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from dbos import DBOS, SetWorkflowID, StepReservation, error
+from dbos import DBOS, DBOSClient, SetWorkflowID, StepReservation, error
 from returns.result import Failure, Result, Success
 
 from saga_result import Retry, dbos, parallel, saga, step, with_compensation
 from saga_result._engine import durable as defaults
+from saga_result._wire.codec import VERSION
 from tests.conformance.runners import ONCE, launched
 from tests.conformance.world import (
     No,
@@ -275,34 +276,51 @@ def worker(folder, *arguments):
     return subprocess.run(command, env=ENV, capture_output=True, text=True, timeout=120)
 
 
-FORWARD = ["3b1-1", "3b1-2", "3b2-1", "3b2-2", "4", "5"]
-UNDOS = ["u1-1", "3b2-u2-1", "3b2-u1-1", "3b1-u2-1", "3b1-u1-1"]
+FORWARD = ["left -30", "fees 3", "right -50", "fees 5", "notice", "{payee} 72"]
+UNDOS = ["retraction", "fees -5", "right 50", "fees -3", "left 30"]
 ENDINGS = {
     "payee": ("<Success: Entry(account='payee', cents=72)>", {"left": 70, "right": 50, "fees": 8, "payee": 72}),
     "closed": ("<Failure: AccountClosed(account='closed')>", BALANCES),
 }
 
 
-@pytest.mark.parametrize("position", FORWARD + UNDOS)
-def test_kill_9_before_and_after_each_effect_ends_right(tmp_path, position):
+@pytest.mark.parametrize("effect", FORWARD + UNDOS)
+def test_kill_9_before_and_after_each_effect_ends_right(tmp_path, effect):
     def trial(payee, moment):
         folder = tmp_path / f"{payee}-{moment}"
         folder.mkdir()
         bank = Payouts(folder / "bank.db").open(BALANCES)
-        assert worker(folder, payee, f"{moment} {position}").returncode == -signal.SIGKILL
+        assert worker(folder, payee, f"{moment} {effect.format(payee=payee)}").returncode == -signal.SIGKILL
         assert (worker(folder).stdout.strip(), bank.balances()) == ENDINGS[payee]
 
-    payees = ["closed", "payee"] if position in ("3b1-2", "5") else ["closed"]
+    payees = ["closed", "payee"] if effect in ("fees 3", "{payee} 72") else ["closed"]
     with ThreadPoolExecutor(2) as threads:
         for done in [threads.submit(trial, payee, moment) for payee in payees for moment in ("before", "after")]:
             done.result()
 
 
-def test_checkpoints_stored_in_mid_rollback_recover(tmp_path):
-    shutil.copytree(Path(__file__).with_name("fixtures") / "dbos-v1", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_checkpoints_stored_in_mid_rollback_recover(tmp_path, version):
+    shutil.copytree(Path(__file__).with_name("fixtures") / f"dbos-v{version}", tmp_path, dirs_exist_ok=True)
     bank = Payouts(tmp_path / "bank.db")
     # The worker died after refunding "right", and before it could record that.
     assert bank.balances() == {"left": 70, "right": 100, "fees": 3, "payee": 0}
     assert (worker(tmp_path).stdout.strip(), bank.balances()) == ENDINGS["closed"]
     with closing(sqlite3.connect(bank.path)) as db:
         assert db.execute("SELECT count(*) FROM postings").fetchone() == (9,)
+
+
+def test_a_saga_that_had_failed_under_format_1_is_listed_and_can_be_dismissed(tmp_path):
+    shutil.copytree(Path(__file__).with_name("fixtures") / "dbos-v1", tmp_path, dirs_exist_ok=True)
+    client = DBOSClient(system_database_url=f"sqlite:///{tmp_path}/dbos.sqlite")
+    operator = dbos.Operator(client)
+    try:
+        client.cancel_workflow("payout")
+        assert [(each.id, each.state, each.decisions) for each in operator.stuck()] == [
+            ("payout", "unknown", ("dismiss",))
+        ]
+        assert [each.key[33:] for each in operator.show("payout").timeline if each.undo] == ["u1-1", "3b2-u2-1"]
+        operator.dismiss("payout")
+        assert operator.stuck() == []
+    finally:
+        client.destroy()

@@ -33,6 +33,7 @@ from saga_result import (
     temporal,
     with_compensation,
 )
+from saga_result._wire.codec import VERSION
 from saga_result.otel import Tracing
 from tests.conformance.play import CASES
 from tests.conformance.runners import ONCE, temporal_worker
@@ -436,8 +437,9 @@ def test_a_saga_adds_only_its_notes_to_the_history_of_a_workflow_written_by_hand
 
 
 @pytest.mark.parametrize("name", ["committed", "rolled-back", "rolled-back-local"])
-def test_stored_histories_replay(background, name):
-    stored = Path(__file__).with_name("fixtures") / "temporal-v1" / f"{name}.json"
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_stored_histories_replay(background, name, version):
+    stored = Path(__file__).with_name("fixtures") / f"temporal-v{version}" / f"{name}.json"
     replayer = Replayer(workflows=[flows.Pay], plugins=[temporal.SagaPlugin()])
     replayed = background(replayer.replay_workflow(WorkflowHistory.from_json(name, stored.read_text())))
     assert replayed.replay_failure is None
