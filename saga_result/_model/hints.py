@@ -72,8 +72,10 @@ def outcomes(hint: Any) -> tuple[list[Any], list[Any]]:
             value, error = [arguments[-1]], outcomes(arguments[0])[1]
         elif origin in (Success, Failure):
             value, error = ([arguments[0]], []) if origin is Success else ([], [arguments[0]])
-        elif isinstance(origin, type) and issubclass(origin, Work | ResultLikeN) and len(arguments) == 2:
-            value, error = [arguments[0]], [arguments[1]]
+        elif isinstance(origin, type) and issubclass(origin, Work | ResultLikeN) and len(arguments) >= 2:
+            value, error = [arguments[0]], [arguments[1]]  # A third is the context of a `RequiresContextResult`.
+        elif getattr(origin, "__module__", None) == "returns.context.requires_context":  # It is slow to import.
+            value, error = outcomes(arguments[0])
         else:
             value, error = [member], [Any] if member is Any else []
         values += (one for each in value for one in members(each))

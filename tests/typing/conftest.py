@@ -1,1 +1,1 @@
-collect_ignore = ["cases"]  # They are for the checkers to read, and are never run.
+collect_ignore = ["cases", "with_plugin.py"]  # They are for the checkers to read, and are never run.

@@ -24,3 +24,10 @@ def test_pyright():
     # With --outputjson, the launcher does not look online for a newer version.
     summary = json.loads(output_of("pyright", "-p", HERE, "--pythonpath", sys.executable, "--outputjson"))["summary"]
     assert (summary["filesAnalyzed"], summary["errorCount"], summary["warningCount"]) == (CASES, 0, 0)
+
+
+def test_mypy_with_the_plugin_of_returns(tmp_path):
+    config = tmp_path / "mypy.ini"
+    config.write_text((HERE / "mypy.ini").read_text() + "plugins = returns.contrib.mypy.returns_plugin\n")
+    output = output_of("mypy", "--config-file", config, "--cache-dir", tmp_path, HERE / "with_plugin.py")
+    assert "no issues found in 1 source file" in output
