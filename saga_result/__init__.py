@@ -11,6 +11,7 @@ from saga_result._model.events import Event, State
 from saga_result._model.graph import Graph, Node
 from saga_result._model.keys import StepInfo, step_info
 from saga_result._model.parallel import parallel
+from saga_result._model.pivot import pivot
 from saga_result._model.retry import Retry
 from saga_result._model.saga import Saga, Steps, fail, from_result, succeed
 from saga_result._stack.pending import UndoStack, unwind
@@ -39,6 +40,7 @@ __all__ = [
     "fail",
     "from_result",
     "parallel",
+    "pivot",
     "plain_step",
     "rollback_cause",
     "run",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from saga_result._model.text import listing, type_name
-from saga_result._stack.pending import UndoStack
+from saga_result._stack.pending import UndoStack, by_name_only, undo_names
 
 
 class UndoFailure(NamedTuple):
@@ -41,7 +41,14 @@ class RollbackError(Exception):
             self.__cause__ = BaseExceptionGroup("the undos that failed", [_shown(failure) for failure in failures])
 
     def __reduce__(self) -> tuple[object, ...]:
-        return RollbackError, (self.cause, self.failures, self.pending)
+        """Engines and process pools pickle it as a report, so only the names of its undos go along."""
+        return RollbackError, (self.cause, self.failures, by_name_only(undo_names(self.pending)))
+
+    def __copy__(self) -> "RollbackError":
+        return RollbackError(self.cause, self.failures, self.pending)
+
+    def __deepcopy__(self, memo: object) -> "RollbackError":
+        return self.__copy__()
 
     @property
     def cause(self) -> object:

@@ -47,7 +47,7 @@ def new_undo(lane: Lane, make: Callable[[Any], AnySaga], value: object, action: 
     return undo
 
 
-def push_missing(lane: Lane, node: Compensate, action: Place | str, failed: Failed) -> Failed:
+def push_missing(lane: Lane, node: AnySaga, action: Place | str, failed: Failed) -> Failed:
     """A step has landed, and its undo can never be built. It is in doubt, and the earlier undos must wait for it."""
     lane.run.books.missing.add(_push_blocked(lane, _stand_in(node, None), action, failed))
     if (step := lane.last if isinstance(action, str) else action) is not None:
@@ -62,7 +62,7 @@ def _push_blocked(lane: Lane, saga: AnySaga, action: Place | str, failed: Failed
     return undo
 
 
-def _stand_in(node: Compensate, value: object) -> AnySaga:
+def _stand_in(node: AnySaga, value: object) -> AnySaga:
     saga = named(Succeed(), f"the undo of {name_of(node)}")
     saga.value, saga._unused = value, 0
     return saga

@@ -7,7 +7,7 @@ from saga_result._model.callables import is_async, is_generator
 from saga_result._model.events import Event
 from saga_result._stack.pending import UndoStack
 
-Ending = Literal["committed", "rolled back", "rollback failed", "stopped", "suspended"]
+Ending = Literal["committed", "rolled back", "rollback failed", "stopped", "unfinished", "suspended"]
 
 
 class RunStart(NamedTuple):
@@ -23,8 +23,10 @@ class RunStart(NamedTuple):
 
 
 class RunEnd(NamedTuple):
-    """`outcome` is "committed", "rolled back", "rollback failed", "stopped", or "suspended" when an engine will go on
-    with the run later. `error` is the domain error or the exception, and `raised` says whether the caller gets it as an
+    """`outcome` is "committed", "rolled back", "rollback failed", "stopped", "unfinished" after a pivot, or "suspended"
+    when an engine will go on with the run later.
+
+    `error` is the domain error or the exception, and `raised` says whether the caller gets it as an
     exception. `pending` and `in_doubt` are what the run leaves standing.
     """
 

@@ -10,7 +10,7 @@ from saga_result._core.observer import Ending, RunEnd
 from saga_result._core.outcomes import REFUSAL, ROLLBACK, Failed, Outcome
 from saga_result._core.run import Run
 from saga_result._model.keys import Place
-from saga_result._model.text import listing, type_name
+from saga_result._model.text import listing, printable, type_name
 from saga_result._stack.pending import UndoStack, Unwind, pending
 from saga_result._stack.stack import undos, without
 from saga_result._stack.undo import Undo
@@ -28,6 +28,15 @@ class Ended(NamedTuple):
     unwound_for: Failed | None  # The failure that called for an unwind, however that went.
     doubts: Mapping[str, str]  # The names of the steps in doubt, by key.
 
+    @property
+    def is_unfinished(self) -> bool:
+        return _is_unfinished(self.run, self.outcome if type(self.outcome) is Failed else None)
+
+
+def _is_unfinished(run: Run, failed: Failed | None) -> bool:
+    """It has passed a pivot, and stopped with no answer."""
+    return run.pivot is not None and failed is not None and failed.is_raised
+
 
 def report(lane: Lane, outcome: Outcome, cause: object, unwound_for: Failed | None) -> Ended:
     run, failed = lane.run, outcome if type(outcome) is Failed else None
@@ -38,7 +47,7 @@ def report(lane: Lane, outcome: Outcome, cause: object, unwound_for: Failed | No
     for error in run.books.rollbacks if run.has_books else ():
         elsewhere = error.pending._elsewhere
         error.pending = pending(stack, cause, elsewhere) if elsewhere else standing
-    if stack or doubts:
+    if stack or doubts or _is_unfinished(run, failed):
         _log(run, failed, undos(stack), doubts)
     ending = _ending(run, failed, unwound_for is not None and not lane.stack)
     raised, in_doubt = failed is not None and failed.is_raised, tuple(doubts.values())
@@ -57,7 +66,10 @@ def _log(run: Run, failed: Failed | None, standing: list[Undo], doubts: Mapping[
         "saga_in_doubt": list(islice(doubts, _MOST_KEYS)),
         "saga_not_undone": [each.action.key for each in standing[:_MOST_KEYS] if isinstance(each.action, Place)],
     }
-    run.log(ERROR, f"{ending}; in doubt: {in_doubt}; not undone: {not_undone}", keys)
+    left = f"not undone: {not_undone}"
+    if _is_unfinished(run, failed):
+        left = f"unfinished after the pivot {printable(str(run.pivot))}" + f"; {left}" * bool(standing)
+    run.log(ERROR, f"{ending}; in doubt: {in_doubt}; {left}", keys)
 
 
 def _ending(run: Run, failed: Failed | None, unwound: bool) -> Ending:
@@ -67,4 +79,6 @@ def _ending(run: Run, failed: Failed | None, unwound: bool) -> Ending:
         return "suspended"
     if failed.kind is ROLLBACK:
         return "rollback failed"
+    if _is_unfinished(run, failed):
+        return "unfinished"
     return "rolled back" if unwound else "stopped"

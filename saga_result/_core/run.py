@@ -49,6 +49,7 @@ class Run:
     observers: Sequence[Observer] = ()
     has_books = False
     committed = False  # Whether a `commit` has made any step stand for good.
+    pivot: str | None = None  # The name of the latest `pivot` that has succeeded.
     pending_undos = 0  # The undos pushed and not yet run or dropped. Only a durable run counts them.
 
     # Only `cancellation` changes these.

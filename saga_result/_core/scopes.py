@@ -1,4 +1,4 @@
-"""Entering and leaving scopes: `with_compensation`, `with_precompensation`, `commit`, `lash` and `catch`.
+"""Entering and leaving scopes: `with_compensation`, `with_precompensation`, `commit`, `pivot`, `lash` and `catch`.
 
 Ctrl-C can be raised between any two statements here. So a scope is opened and closed in one assignment each, and its
 frame goes only after that: whenever the interrupt comes, every undo is on exactly one stack that the lane can reach.
@@ -21,13 +21,14 @@ from saga_result._model.saga import (
     Compensate,
     Intercept,
     Lash,
+    Pivot,
     Precompensate,
     name_of,
 )
 from saga_result._stack.stack import Stack, lay, push, undos
 from saga_result._stack.undo import Undo, as_built
 
-NODES = (Compensate, Precompensate, Commit, Lash, Catch, Intercept)
+NODES = (Compensate, Precompensate, Commit, Pivot, Lash, Catch, Intercept)
 
 
 class Recover(NamedTuple):
@@ -39,6 +40,10 @@ class Recover(NamedTuple):
 
 
 def enter(lane: Lane, node: Around) -> AnySaga:
+    if lane.parent is not None and type(node) is Pivot:
+        node._use()
+        where = "an undo" if lane.undoing else "a branch, whose siblings may yet refuse"
+        raise TypeError(f"the pivot {name_of(node)!r} is in {where}: put it in the saga's own sequence of steps")
     scope, inside = Scope(node, lane.scope, lane.inside, lane.stack, lane.landed, lane.shielded), _inside(lane, node)
     lane.frames.append(scope)
     lane.scope, lane.inside, lane.stack = scope, inside, None
@@ -49,6 +54,8 @@ def _inside(lane: Lane, node: Around) -> Surroundings:
     outside = lane.inside
     if isinstance(node, Compensate):
         return Surroundings(Action(outside.action, True), outside.fence, outside.committing, outside.hooks)
+    if isinstance(node, Pivot):  # It is an action too: to stop in its middle is to undo what it may have built on.
+        return Surroundings(Action(outside.action, True), outside.fence, True, outside.hooks)
     if isinstance(node, Commit):
         return Surroundings(outside.action, outside.fence, True, outside.hooks)
     if isinstance(node, Precompensate):
@@ -73,7 +80,10 @@ def resume(lane: Lane, scope: Scope, outcome: Outcome) -> Outcome | Recover:
     elif isinstance(node, Precompensate):
         pushed = _end_precompensation(lane, scope, node, outcome)
     elif isinstance(node, Commit) and type(outcome) is not Failed:
+        inside = _pivot(lane, scope) if type(node) is Pivot else inside
         _commit(lane, scope)
+    elif isinstance(node, Pivot) and type(outcome) is Failed:
+        _hold_for_bare_step(lane, scope, outcome)
     if pushed is not None:
         _note(lane, scope, pushed)
     if tracer is not None:
@@ -93,17 +103,21 @@ def _end_compensation(lane: Lane, scope: Scope, node: Compensate, outcome: Outco
     if type(outcome) is not Failed:
         outcome = compensate(lane, node, outcome, _reversed_by(lane, scope))
         return outcome, _newest(lane.stack)
+    _hold_for_bare_step(lane, scope, outcome)
+    return outcome, None
+
+
+def _hold_for_bare_step(lane: Lane, scope: Scope, outcome: Failed) -> None:
     bare = lane.inside.action.bare if lane.inside.action else None
     stopped_here = outcome.kind in (DEADLINE, ABORT) or (outcome.kind is CANCELLATION and not scope.shielded)
     if bare is not None and stopped_here and not lane.run.host.format_1:
-        push_missing(lane, node, bare, outcome)
-    return outcome, None
+        push_missing(lane, scope.node, bare, outcome)
 
 
 def _end_precompensation(lane: Lane, scope: Scope, node: Precompensate, outcome: Outcome) -> Undo | None:
     """The undo goes under what the action pushed. It is put there last, when it is known what it reverses."""
     stopped = type(outcome) is Failed and outcome.kind in (REFUSAL, DEADLINE, CANCELLATION)
-    if scope.pushed is not None or (stopped and lane.landed == scope.landed):
+    if scope.pushed is not None or scope.pivoted or (stopped and lane.landed == scope.landed):
         return scope.pushed
     undo = new_undo(lane, as_built, node.undo, _reversed_by(lane, scope))
     scope.below, scope.pushed = push(scope.below, undo), undo
@@ -114,11 +128,22 @@ def _end_precompensation(lane: Lane, scope: Scope, node: Precompensate, outcome:
     return undo
 
 
+def _pivot(lane: Lane, scope: Scope) -> Stack:
+    """Bring all the run's undos into this scope, for the commit to drop, and give them."""
+    around: Scope | None = scope
+    while around is not None and not around.pivoted:  # An earlier pivot has emptied the rest.
+        lane.stack, around.below, around.pivoted = lay(around.below, lane.stack), None, True
+        around = around.outer
+    run = lane.run
+    run.pivot, run.committed, run.deadline, run.expiry = name_of(scope.node), True, None, None
+    return lane.stack
+
+
 def _commit(lane: Lane, scope: Scope) -> None:
     if lane.run.host.durable:
         lane.run.pending_undos -= len(undos(lane.stack))
-    if lane.landed > scope.landed and lane.inside.action is not None:
-        lane.inside.action.bare = lane.last  # Only the action around the commit can reverse these steps now.
+    if lane.landed > scope.landed and scope.outside.action is not None:
+        scope.outside.action.bare = lane.last  # Only the action around the commit can reverse these steps now.
     elif lane.landed > scope.landed:
         lane.run.committed = True
     lane.stack, lane.late = None, lane.late if scope.outside.committing else None

@@ -44,3 +44,4 @@ class Scope:
     landed: int  # The lane's count of landed steps, and...
     shielded: bool  # ...whether it was shielded, when the scope was entered.
     pushed: Undo | None = None  # Its precompensation, which must not be pushed twice if Ctrl-C has it left again.
+    pivoted: bool = False  # Whether a `pivot` inside it has dropped the undos from before.

@@ -40,7 +40,7 @@ from saga_result._model.text import listing, printable, type_name
 from saga_result._wire.classes import blank_exception, descendants, only_one
 from saga_result._wire.codec import OPEN
 from saga_result._wire.replies import failure_of, is_packed, pack, replies_of, verdict_of
-from saga_result._wire.requests import requests_of
+from saga_result._wire.requests import requests_of, steps_in
 
 __all__ = [
     "ABORTED",
@@ -122,6 +122,7 @@ __all__ = [
     "run_id_from",
     "running_loop",
     "step_of",
+    "steps_in",
     "type_name",
     "verdict_of",
     "worker_retries",

@@ -21,8 +21,8 @@ def apply_defaults(call: Call) -> tuple[Retry, float]:
 
 
 def can_be_stopped(call: Call) -> bool:
-    """Whether a deadline or an operator's rollback applies to it. Neither does to an undo, or to clean-up."""
-    return not call.lane.shielded and not call.lane.cleaning
+    """Whether a deadline or an operator's rollback applies to it. Not to an undo, to clean-up or after a pivot."""
+    return not call.lane.shielded and not call.lane.cleaning and call.lane.run.pivot is None
 
 
 def is_read(call: Call) -> bool:

@@ -37,7 +37,7 @@ class Ways(NamedTuple):
 
 
 def is_stuck(ended: Ended) -> bool:
-    return bool(ended.end.pending or ended.doubts)
+    return bool(ended.end.pending or ended.doubts) or ended.is_unfinished
 
 
 def ways_on(ended: Ended, memory: Memory, *, diverged: bool) -> Ways:
@@ -52,6 +52,8 @@ def ways_on(ended: Ended, memory: Memory, *, diverged: bool) -> Ways:
     from_step = outcome.place is not None or outcome.kind in (CANCELLATION, DEADLINE)
     if outcome.kind is EXCEPTION and not from_step and not failures and ended.unwound_for is None:
         return Ways(False, [], None)  # A bug in a body, which a deploy may have mended.
+    if ended.is_unfinished and not failures and not books.undone:
+        return Ways(False, [], None)  # It was stopped between two steps.
     escaped = [each for each in failures if each.call.place is outcome.place]
     if not last or not set(escaped) <= set(last):
         return Ways(False, [], _FOLLOWED)
@@ -86,6 +88,8 @@ def mark_of(ended: Ended, remains: Remains, ways: Ways, serial: int) -> Mark:
         closed["resolve"] = ways.why_not or "no step is in doubt or has failed"
     if isinstance(ended.outcome, Success):
         closed["rollback"] = "the saga has succeeded, and its undos are gone"
+    elif ended.run.pivot is not None:
+        closed["rollback"] = "the saga has passed its pivot. Retry, or finish it by hand and dismiss"
     return {
         **remains,
         "serial": serial,

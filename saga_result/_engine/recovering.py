@@ -255,6 +255,7 @@ class Recovering(Durable):
         self._memory.answers = {key: each for key, each in old.answers.items() if each.reply.verdict is DONE}
         after = await go_again(unwind(ended.end.pending))
         after.run.committed |= ended.run.committed
+        after.run.pivot = ended.run.pivot
         after = after._replace(unwound_for=goal, doubts={**ended.doubts, **after.doubts})
         if isinstance(after.outcome, Failed):
             return after
@@ -327,7 +328,7 @@ class Recovering(Durable):
 
 
 def _expire(run: Run) -> None:
-    if not isinstance(run.expiry, RolledBack):
+    if not isinstance(run.expiry, RolledBack) and run.pivot is None:
         expire(run, 0, RolledBack("an operator has rolled the saga back"))
 
 

@@ -45,15 +45,18 @@ class _Gather(Protocol[T_contra, T_co, E_co]):
 class Graph(Generic[E]):
     """Builds a saga whose nodes each start as soon as what they need is done. `E` is what any node may fail with.
 
+    `name` is what logs, journals and spans call it.
+
     >>> from saga_result import run, succeed
-    >>> graph = Graph[str]()
+    >>> graph = Graph[str]("quote")
     >>> price, tax = graph.add("price", succeed(10)), graph.add("tax", succeed(2))
     >>> total = graph.add("total", lambda price, tax: succeed(price + tax), price, tax)
     >>> run(graph.build(total))
     <Success: 12>
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "graph") -> None:
+        self._name = checks.name("a graph's name", name)
         self._branches: list[Branch] = []
         self._names: set[str] = set()
 
@@ -151,7 +154,7 @@ class Graph(Generic[E]):
 
     def build(self, result: Node[T], *, limit: int | None = None) -> Saga[T, E]:
         """A saga that runs all the nodes added so far, at most `limit` at a time, and gives the value of `result`."""
-        return group_of("graph", tuple(self._branches), limit, self._index(result))
+        return group_of(self._name, tuple(self._branches), limit, self._index(result))
 
     def to_mermaid(self) -> str:
         """Draw the graph as a Mermaid flowchart. An edge that carries no value is dotted."""

@@ -71,6 +71,15 @@ class Renewals:
         if place.key not in self._doubted:
             self._refusals[place.first_key] += 1
 
+    def history_of(self, place: Place) -> tuple[int, bool]:
+        """How often the step has refused, and whether it is doubted, for `restore` in another process."""
+        return self._refusals[place.first_key], place.key in self._doubted
+
+    def restore(self, place: Place, refusals: int, doubted: bool) -> None:
+        self._refusals[place.first_key] = refusals
+        if doubted:
+            self.doubt(place.key)
+
 
 class Owner:
     """What keys know of their run."""

@@ -194,6 +194,10 @@ class Commit(Around):
     __slots__ = ()
 
 
+class Pivot(Commit):
+    __slots__ = ()
+
+
 class Intercept(Around):
     """Lets a hook answer the steps of `source`, and of the undos that it pushes."""
 

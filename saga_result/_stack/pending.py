@@ -1,6 +1,6 @@
 """`UndoStack`, the undos that a run leaves to its caller, and `unwind`, which runs them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Never
 
 from saga_result._model.misuse import described
@@ -34,7 +34,30 @@ class UndoStack:
             node._unused = 0  # Looking at what is pending is not forgetting to run it.
             yield node
 
+    def dumps(self) -> str:
+        """The undos as JSON text, with their arguments, keys and order, for `loads` in another process.
+
+        Each must be one call of an annotated step, or this is a `TypeError` that names it. It needs the extra `dumps`.
+        """
+        from saga_result._wire.undos import dumps  # It needs pydantic.
+
+        if self._elsewhere:
+            raise TypeError("only the names of these undos left their process: call dumps() where the saga ran")
+        return dumps(self._stack)
+
+    @staticmethod
+    def loads(text: str | bytes, steps: Iterable[object]) -> "UndoStack":
+        """Read what `dumps` gave. `steps` are the undos' steps, or instances whose methods they are.
+
+        It runs nothing, and raises `ValueError` for text that it cannot read whole.
+        """
+        from saga_result._wire.undos import loads
+
+        return pending(loads(text, steps), None)
+
     def __reduce__(self) -> tuple[object, ...]:
+        if self._stack:
+            raise TypeError("a pickled UndoStack could not be run: store stack.dumps(), and read it with loads")
         return by_name_only, (undo_names(self),)
 
     def __copy__(self) -> "UndoStack":
@@ -59,7 +82,7 @@ def undo_names(stack: UndoStack) -> list[str]:
 
 
 def by_name_only(names: list[str]) -> UndoStack:
-    """What is left of a stack in another process. An undo is code and live arguments, so only its name can travel."""
+    """What is left of a stack in another process. An error that reports on it takes only the names along."""
     return pending(None, None, names)
 
 

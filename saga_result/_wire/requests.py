@@ -1,11 +1,13 @@
 """A step's arguments as plain data, for an engine that sends steps to a worker."""
 
 import inspect
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
 from saga_result._model.callables import layers
 from saga_result._model.hints import hints_of
+from saga_result._model.misuse import described
 from saga_result._model.step import Step
 from saga_result._wire.codec import VERSION, Codec
 from saga_result._wire.replies import check_version
@@ -46,3 +48,15 @@ class Requests:
 
 
 requests_of = lru_cache(maxsize=1024)(Requests)
+
+
+def steps_in(given: Any) -> Iterator[Callable[..., Any]]:
+    """A step, or those of an instance: the ones that can answer a request."""
+    if hasattr(given, "__saga_step__"):
+        yield given
+        return
+    members = inspect.getmembers_static(type(given))
+    names = [name for name, member in members if hasattr(getattr(member, "__func__", member), "__saga_step__")]
+    if not names:
+        raise TypeError(f"`steps` must be steps, or instances whose methods are steps, got {described(given)}")
+    yield from (getattr(given, name) for name in names)

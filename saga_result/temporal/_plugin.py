@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from temporalio.exceptions import ApplicationError, FailureError
@@ -17,7 +17,7 @@ from temporalio.worker import (
 )
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from saga_result._engine import described, requests_of, step_of
+from saga_result._engine import requests_of, step_of, steps_in
 from saga_result.temporal._activity import as_activity
 from saga_result.temporal._inquiry import inquire
 from saga_result.temporal._keeper import Keeper
@@ -36,7 +36,7 @@ class SagaPlugin(SimplePlugin):
     def __init__(self, *, steps: Iterable[object] = (), instances: Mapping[str, object] | None = None) -> None:
         by_name: dict[str, Callable[..., Any]] = {}
         owners = [*((None, each) for each in steps), *(instances or {}).items()]
-        for owner, build in ((owner, found) for owner, given in owners for found in _steps_in(given)):
+        for owner, build in ((owner, found) for owner, given in owners for found in steps_in(given)):
             step = step_of(build)
             if step.engine is not None:  # An existing activity, or a step that runs in the workflow.
                 continue
@@ -83,17 +83,6 @@ class _FailAfterUndos(WorkflowInboundInterceptor):
             if isinstance(error, FailureError) or keeper is None or not any(error is each for each in keeper.unwound):
                 raise
             raise ApplicationError(str(error), type=type(error).__name__, non_retryable=True) from error
-
-
-def _steps_in(given: Any) -> Iterator[Callable[..., Any]]:
-    if hasattr(given, "__saga_step__"):
-        yield given
-        return
-    members = inspect.getmembers_static(type(given))
-    names = [name for name, member in members if hasattr(getattr(member, "__func__", member), "__saga_step__")]
-    if not names:
-        raise TypeError(f"SagaPlugin takes steps, or instances whose methods are steps, got {described(given)}")
-    yield from (getattr(given, name) for name in names)
 
 
 def _sandbox(runner: WorkflowRunner | None) -> WorkflowRunner:

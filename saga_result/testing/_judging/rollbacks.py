@@ -1,9 +1,9 @@
 """What a rollback must restore.
 
 A `Span` is a stretch of a trial that ends in a rollback: the whole of a run that failed, or a `lash` that met a
-refusal. What the steps in it did must be gone at its end, except for what a `commit` kept and what other branches did
-meanwhile. Where kept and reversed steps change the same place in turn, no one value is right, so that place is left
-to the trials that fail before the commit.
+refusal. What the steps in it did must be gone at its end, except for what a `commit` or a `pivot` kept and what other
+branches did meanwhile. Where kept and reversed steps change the same place in turn, no one value is right, so that
+place is left to the trials that fail before the commit.
 """
 
 from collections.abc import Sequence
@@ -75,6 +75,11 @@ def _span(trial: Trial, deliveries: Sequence[Delivery], scope: Scope | None, len
 
 
 def _fate(atlas: Atlas, delivery: Delivery, span: Scope | None) -> Fate:
+    for pivot in atlas.pivots[delivery.site.pivots :]:
+        around = outwards(pivot)
+        if span is None or span in around:
+            inside = around if span is None else around[: around.index(span)]
+            return Fate.KEPT if atlas.pushers.isdisjoint(inside) else Fate.OPEN
     fate, scope, commit = Fate.REVERSED, delivery.site.scope, None
     while scope is not span:
         if scope is None:

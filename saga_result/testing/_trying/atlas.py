@@ -5,7 +5,7 @@ from typing import NamedTuple
 from saga_result._core.lane import Lane
 from saga_result._core.outcomes import REFUSAL, Failed, Outcome
 from saga_result._core.surroundings import Scope
-from saga_result._model.saga import Commit, Lash
+from saga_result._model.saga import Commit, Lash, Pivot
 from saga_result._stack.stack import Stack, undos
 from saga_result._stack.undo import Undo
 
@@ -26,6 +26,7 @@ class Atlas:
     def __init__(self) -> None:
         self.pushers: set[Scope] = set()
         self.commits: dict[Scope, bool] = {}  # Each that succeeded, and whether it dropped an undo.
+        self.pivots: list[Scope] = []  # Each that succeeded, in order.
         self.recoveries: list[Scope] = []  # Each `lash` that met a refusal.
         self.unsure: dict[str, Scope | None] = {}  # Where the steps are that raised, and have not succeeded since.
         self.dropped: list[tuple[str, str]] = []  # The undos that were never needed, each with its action.
@@ -52,17 +53,23 @@ class Atlas:
             self.dropped += ((undo.name, undo.action_name) for undo in undos(inside))
             if scope is not None:
                 self.commits[scope] = inside is not None
+            if scope is not None and isinstance(scope.node, Pivot):
+                self.pivots.append(scope)
 
-    def locate(self, lane: Lane) -> tuple[Scope | None, Reversal | None]:
+    def locate(self, lane: Lane) -> tuple[Scope | None, Reversal | None, int]:
         """The innermost scope of a forward step. For a step of an undo, the `lash` that is unwinding, and the undo."""
         while lane.parent is not None and lane.parent.undoing is not None:
             lane = lane.parent
         if lane.undoing is None:
-            return lane.scope, None
+            return lane.scope, None, len(self.pivots)
         undo = lane.undoing.undo
         pusher = self._pushed_by.get(undo)
         in_doubt = any(pusher in outwards(scope) for scope in self.unsure.values())
-        return self._unwound_by.get(undo), Reversal(undo.name, undo.action_name, undo, pusher, in_doubt)
+        return (
+            self._unwound_by.get(undo),
+            Reversal(undo.name, undo.action_name, undo, pusher, in_doubt),
+            len(self.pivots),
+        )
 
 
 def outwards(scope: Scope | None) -> list[Scope]:

@@ -29,6 +29,7 @@ class Site(NamedTuple):
     catches: tuple[type[Exception], ...]
     scope: Scope | None  # For a step of an undo, the `lash` that is unwinding, if any.
     undo: Reversal | None
+    pivots: int  # How many had succeeded by then.
 
     @property
     def lane(self) -> str:
@@ -98,6 +99,7 @@ class Story:
         if not self.ends and end.outcome == "stopped":
             doubts = doubts_among([each for each in deliveries if each.site.run == self.letter])
             self.adrift = not all(each.site.precompensation for each in doubts)
+        self.adrift |= end.outcome == "unfinished"  # Nothing is to be restored: a person must finish it.
         self.ends.append(end)
         self.ended_at.append(len(deliveries))
 

@@ -1,0 +1,28 @@
+"""`pivot`: the point of no return of a whole run."""
+
+from typing import TypeVar
+
+from saga_result._model.misuse import not_a_saga
+from saga_result._model.saga import Pivot, Saga
+
+T = TypeVar("T")
+E = TypeVar("E")
+
+
+def pivot(action: Saga[T, E]) -> Saga[T, E]:
+    """When `action` succeeds, drop every undo that the run has pushed so far: from there it can only be finished.
+
+    An exception after it ends the run as "unfinished", which an engine lists as stuck. No deadline applies after it,
+    and no operator can roll the run back. It is a `TypeError` in a branch or in an undo.
+
+    >>> from saga_result import fail, plain_step, run, succeed
+    >>> from saga_result import with_compensation
+    >>> paid = with_compensation(succeed("refund"), plain_step(print))
+    >>> run(paid.bind(lambda _: pivot(succeed("shipped"))).bind(lambda _: fail("no email")))
+    <Failure: no email>
+    """
+    if not isinstance(action, Saga):
+        raise not_a_saga("pivot's action must be a saga", action)
+    node = Pivot()
+    node.source = action
+    return node
