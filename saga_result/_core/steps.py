@@ -1,7 +1,8 @@
 """Running one step: its attempts, its events, and whether it is left in doubt.
 
 A step is in doubt when an attempt raised and none later succeeded. A refusal on a later attempt does not clear the
-doubt: "already exists" may be the first attempt's own doing.
+doubt: "already exists" may be the first attempt's own doing. A `Database` step is the exception, since all its
+attempts give one answer.
 """
 
 from contextvars import Token
@@ -124,7 +125,7 @@ async def _attempts(call: Call, runner: Runner, reply: Reply | None) -> Reply:
                 _emit(lane, call.place, _UNDOING if lane.undoing else _RUNNING, call.attempt)
                 if lane.inside.hooks:
                     hooked = next(filter(None, (hook.answer(call.step) for hook in lane.inside.hooks)), None)
-                reply = hooked or await runner.attempt(call)
+                reply = hooked or _objection(call) or await runner.attempt(call)
             if reply.verdict is DONE or (wait := call.wait_before_retry(reply)) is None:
                 return reply
             _emit(lane, call.place, State.RETRYING, call.attempt, reply.payload)
@@ -139,6 +140,15 @@ async def _attempts(call: Call, runner: Runner, reply: Reply | None) -> Reply:
         return Reply(RAISED, exception)
 
 
+def _objection(call: Call) -> Reply | None:
+    """A store is asked here, because the step may go to a thread that cannot see its caller's transaction."""
+    store = call.step.store
+    if store is None or call.lane.run.host.durable:  # A replay might get another answer.
+        return None
+    error = store.objection(call.step.name)
+    return None if error is None else Reply(UNSENT, error)
+
+
 def _is_stopped(lane: Lane) -> bool:
     return lane.run.abort is not None or cancellation.has_arrived(lane)
 
@@ -149,9 +159,13 @@ def _failed(lane: Lane, step: Step, place: Place, reply: Reply, attempt: int, ba
     if verdict is REFUSED and step.fails and isinstance(error, RollbackError):
         verdict = RAISED  # Whatever `fails` says, a run inside the step has left something standing.
     declined = verdict in (REFUSED, UNSENT)
-    in_doubt = (attempt > 1 or not declined) and not step.waits
-    if attempt > 1 or not declined:
+    is_final = verdict is REFUSED and step.store is not None
+    landed = (attempt > 1 or not declined) and not is_final
+    in_doubt = landed and not step.waits
+    if landed:
         _land(lane, step, place, bare)
+    if is_final and lane.undoing is not None:
+        _forget_doubt(lane, place)
     if in_doubt:
         lane.doubt(place)
     elif lane.undoing is not None and verdict is REFUSED:
@@ -176,6 +190,14 @@ def _failed(lane: Lane, step: Step, place: Place, reply: Reply, attempt: int, ba
     if in_doubt:
         _emit(lane, place, State.IN_DOUBT, attempt, failed.error)
     return failed
+
+
+def _forget_doubt(lane: Lane, place: Place) -> None:
+    """An earlier try of this undo may have left the step in doubt. Its next try needs a new key all the same."""
+    if lane.run.has_books:
+        lane.run.books.doubts.pop(place.key, None)
+    if lane.keys.home is not None:
+        lane.keys.home.renewed().settle(place.key)
 
 
 def _emit(lane: Lane, place: Place, state: State, attempt: int, error: object = None) -> None:

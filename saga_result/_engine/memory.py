@@ -32,7 +32,7 @@ class Answered:
 
     @property
     def is_clean_refusal(self) -> bool:
-        return self.reply.verdict is REFUSED and self.call.attempt == 1
+        return self.reply.verdict is REFUSED and (self.call.attempt == 1 or self.call.step.store is not None)
 
 
 class Memory:

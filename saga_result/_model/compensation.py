@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Never, TypeVar
 
+from saga_result._model.database import as_fence, is_fence_of
 from saga_result._model.dropped import MustRun, moments
 from saga_result._model.misuse import claim, described, not_a_saga
 from saga_result._model.saga import Commit, Compensate, Precompensate, RollbackCause, Saga, first_of, named
@@ -42,7 +43,8 @@ def with_precompensation(action: Saga[T, E], undo: Saga[object, object], *, fenc
     deletes what was there.
 
     A request can still land after an undo that found nothing, so a step that raised stays in doubt. `fenced=True` is
-    your word that the undo also blocks such a late arrival: then running it settles the doubt.
+    your word that the undo also blocks such a late arrival: then running it settles the doubt. A `Database` step
+    that undoes another of the same `Database` is such a fence without being told.
     """
     if not isinstance(action, Saga) or not isinstance(undo, Saga):
         claim(action, "with_precompensation's action must be a saga")
@@ -50,6 +52,8 @@ def with_precompensation(action: Saga[T, E], undo: Saga[object, object], *, fenc
     undo._use()
     if isinstance(first := first_of(action), MustRun) and first._unused:
         first._unused = next(moments)  # The undo was built after it, and the two are one thing to drop.
+    if is_fence_of(undo, action):
+        undo, fenced = as_fence(undo), True
     node = Precompensate()
     node.source, node.undo, node.fenced = action, undo, fenced
     return node

@@ -1,6 +1,6 @@
 """What the library knows of a step, and how to read what it returns."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from enum import Enum, auto
 from functools import lru_cache
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
@@ -21,7 +21,7 @@ class Mode(Enum):
 
     SYNC = auto()
     ASYNC = auto()
-    TIMED = auto()  # It cannot, because it needs a clock.
+    TIMED = auto()  # It cannot, because it needs a clock, or its store must be asked first.
 
 
 class Verdict(Enum):
@@ -46,10 +46,33 @@ class Reply(NamedTuple):
     retry: bool | None = None  # What `Retry.when` said, if the step ran elsewhere and it was asked there.
 
 
+class Store(Protocol):
+    """Where a `Database` step keeps its keys. Every delivery of a key gets one answer, so a refusal leaves no doubt."""
+
+    @property
+    def table(self) -> Hashable:
+        """Equal for the steps that can see each other's keys."""
+
+    def objection(self, step: str) -> Exception | None:
+        """Why the step must not be started from this thread or task, if it must not."""
+
+
 class Step:
     """One decorated function. `fails` is None for a `@step`, and a tuple for a `@plain_step`."""
 
-    __slots__ = ("__weakref__", "engine", "fails", "function", "is_async", "mode", "name", "retry", "timeout", "waits")
+    __slots__ = (
+        "__weakref__",
+        "engine",
+        "fails",
+        "function",
+        "is_async",
+        "mode",
+        "name",
+        "retry",
+        "store",
+        "timeout",
+        "waits",
+    )
 
     def __init__(
         self,
@@ -67,6 +90,7 @@ class Step:
         self.is_async = is_async(function)
         self.mode = Mode.TIMED if timeout or (retry and retry.within) else Mode.ASYNC if self.is_async else Mode.SYNC
         self.waits = False  # Whether it is an engine's wait, which has no effect and so is never in doubt.
+        self.store: Store | None = None
         self.engine: object = None  # An engine's own note on how to run this step.
 
     def raised(self, exception: BaseException) -> Reply:

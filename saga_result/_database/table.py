@@ -1,0 +1,98 @@
+"""The key table. This is a stored format, so what was once written stays readable.
+
+    step_key     The step's idempotency key.
+    version      The format of the row.
+    step         The name of the step that wrote it.
+    state        "done", "refused", or "barred" if the step's fence came first. "running" is never committed.
+    answer       The reply as JSON, as `_wire.replies` packs it. While running, a token of the delivery.
+    created_ms   When it was written, in milliseconds since 1970.
+
+PostgreSQL and SQLite both take these statements as they are.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple, Protocol
+
+from saga_result._model import checks
+
+NAME = "saga_result_keys"
+INDEX = "saga_result_keys_created"
+LONGEST_KEY = 160
+VERSION = 1
+
+RUNNING, DONE, REFUSED, BARRED = "running", "done", "refused", "barred"
+
+_PRUNED_AT_ONCE = 5000  # So that no step waits long behind a prune.
+
+
+class Transaction(Protocol):
+    """A connection for one delivery. A statement begins a transaction if none is open."""
+
+    def execute(self, sql: str, values: Mapping[str, object]) -> Sequence[Sequence[Any]]:
+        """Give the statement's rows. Its parameters are written `:name`."""
+
+    def commit(self) -> None: ...
+
+    def rollback(self) -> None: ...
+
+
+class Row(NamedTuple):
+    step_key: str
+    step: str
+    state: str
+    answer: str
+    version: int = VERSION
+
+
+def check_dialect(name: str) -> None:
+    if name not in ("postgresql", "sqlite"):
+        raise TypeError(f"a Database needs PostgreSQL or SQLite, and this one is {name}: use @step and step_info().key")
+
+
+def claim(transaction: Transaction, *rows: Row) -> list[Row]:
+    """Write each row unless its key has one, and give the rows that stand. It waits for any that is being written."""
+    columns = ", ".join(Row._fields)
+    values = {f"{name}{index}": value for index, row in enumerate(rows) for name, value in row._asdict().items()}
+    tuples = (", ".join(f":{name}{index}" for name in Row._fields) for index in range(len(rows)))
+    # The update changes nothing. It is there because DO NOTHING would not return the row that it met.
+    found = transaction.execute(
+        f"INSERT INTO {NAME} ({columns}, created_ms) VALUES {', '.join(f'({each}, :now)' for each in tuples)} "
+        f"ON CONFLICT (step_key) DO UPDATE SET state = {NAME}.state RETURNING {columns}",
+        {**values, "now": _now_ms()},
+    )
+    by_key = {each[0]: Row(*each) for each in found}
+    for row in by_key.values():
+        if row.version > VERSION:
+            raise TypeError(
+                f"the key {row.step_key} is stored in format {row.version}, and this saga_result reads up to "
+                f"{VERSION}: upgrade it"
+            )
+    return [by_key[row.step_key] for row in rows]
+
+
+def settle(transaction: Transaction, claimed: Row, answer: str) -> bool:
+    """Turn a claim into a success. Say whether the claim was still there."""
+    return bool(
+        transaction.execute(
+            f"UPDATE {NAME} SET state = :done, answer = :answer WHERE step_key = :key AND answer = :token RETURNING 1",
+            {"done": DONE, "answer": answer, "key": claimed.step_key, "token": claimed.answer},
+        )
+    )
+
+
+def prune(transaction: Transaction, older_than: float | timedelta) -> int:
+    before = _now_ms() - int(checks.seconds("older_than", older_than, zero=True) * 1000)
+    old = f"SELECT step_key FROM {NAME} WHERE created_ms <= :before LIMIT {_PRUNED_AT_ONCE}"
+    total, deleted = 0, _PRUNED_AT_ONCE
+    while deleted == _PRUNED_AT_ONCE:
+        rows = transaction.execute(f"DELETE FROM {NAME} WHERE step_key IN ({old}) RETURNING 1", {"before": before})
+        transaction.commit()
+        deleted = len(rows)
+        total += deleted
+    return total
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000
