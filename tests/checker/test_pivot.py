@@ -29,7 +29,7 @@ def scenario(wrap, *, releases=True, cancels=True):
 
 
 def test_what_came_before_a_pivot_may_stand():
-    assert not check_saga(lambda: scenario(pivot)).findings
+    assert check_saga(lambda: scenario(pivot)).unreached_undos == ()
     with pytest.raises(SagaCheckError):
         check_saga(lambda: scenario(lambda action: action))
 
