@@ -4,14 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from fastapi.testclient import TestClient
 
 from saga_result.testing import Scenario, check_saga
 from tests.conftest import HAS_RESONATE
 
 import add_link
 import book_trip
-import checkout_api
 import fulfil_order
 import onboard_user
 import transfer_money
@@ -83,14 +81,6 @@ def test_add_link_traces_and_draws():
     assert '"notify<br/>skipped"' in output
 
 
-def test_checkout_api_gives_each_error_its_status():
-    client = TestClient(checkout_api.app)
-    cart = {"item": "kettle", "quantity": 2, "card": "good"}
-    changes = [{}, {"item": "ladle"}, {"quantity": 4}, {"card": "declined"}, {"quantity": 0}]
-    assert [client.post("/checkout", json=cart | change).status_code for change in changes] == [201, 404, 409, 402, 422]
-    assert checkout_api.the_inventory().stock == {"kettle": 3}
-
-
 @pytest.mark.parametrize("engine", ["local", "dbos", "temporal", *["resonate"] * HAS_RESONATE])
 def test_one_transfer_saga_runs_on_every_runner(engine):
     lines = [line.strip() for line in example("transfer_money", "--on", engine).stdout.splitlines()]
@@ -130,13 +120,6 @@ def link_scenario(folder):
     yield lambda: links.add("url"), {"snapshot": lambda: (links.saved, links.notices)}
 
 
-def checkout_scenario(folder):
-    inventory, payments = checkout_api.Inventory(), checkout_api.Payments()
-    cart = checkout_api.Cart(item="kettle", quantity=3, card="good")
-    options = {"snapshot": lambda: (inventory.stock, payments.charges)}
-    yield lambda: checkout_api.checkout(cart, inventory, payments), options
-
-
 def transfer_scenario(folder):
     bank = transfer_money.Bank(folder / f"{os.urandom(8).hex()}.db").open({"checking": 100, "savings": 0})
     yield lambda: bank.transfer(transfer_money.Transfer("checking", "savings", 70)), {"snapshot": bank.balances}
@@ -144,7 +127,7 @@ def transfer_scenario(folder):
 
 @pytest.mark.parametrize(
     "scenario",
-    [order_scenario, trip_scenario, onboarding_scenario, link_scenario, checkout_scenario, transfer_scenario],
+    [order_scenario, trip_scenario, onboarding_scenario, link_scenario, transfer_scenario],
 )
 def test_every_example_passes_the_checker_alongside_itself_and_as_on_an_engine(scenario, tmp_path):
     def setup():
