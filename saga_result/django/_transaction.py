@@ -29,12 +29,15 @@ class Atomic:
             return list(cursor.fetchall())
 
     def commit(self) -> None:
-        self._is_open = False
-        self._blocks.close()
+        self._leave()
 
     def rollback(self) -> None:
         transaction.set_rollback(True, self._using)
-        self.commit()
+        self._leave()
+
+    def _leave(self) -> None:
+        self._is_open = False
+        self._blocks.close()
 
 
 @contextmanager
