@@ -5,6 +5,8 @@ from saga_result._core.options import Options
 from saga_result._errors import DeadlineExceeded, OperatorError, RestartRefused, RollbackError, RolledBack
 from saga_result._journal.journal import Journal
 from saga_result._local import run, run_async
+from saga_result._local.draining import drain
+from saga_result._local.scope import SagaScope
 from saga_result._model.compensation import commit, rollback_cause, with_compensation, with_precompensation
 from saga_result._model.decorators import plain_step, saga, step
 from saga_result._model.events import Event, State
@@ -32,11 +34,13 @@ __all__ = [
     "RunEnd",
     "RunStart",
     "Saga",
+    "SagaScope",
     "State",
     "StepInfo",
     "Steps",
     "UndoStack",
     "commit",
+    "drain",
     "fail",
     "from_result",
     "parallel",

@@ -21,7 +21,7 @@ from saga_result._core.lane import Lane
 from saga_result._core.outcomes import ABORT, DEADLINE, EXCEPTION, NOTHING, REFUSAL, Failed, Outcome
 from saga_result._core.pure import is_plain
 from saga_result._core.run import Run, Thrown
-from saga_result._model.dropped import ForgottenYield, dropped_by_thread, moments, take_dropped
+from saga_result._model.dropped import Dropped, ForgottenYield, dropped_by_thread, moments, take_dropped
 from saga_result._model.misuse import described, not_a_saga
 from saga_result._model.saga import AnySaga, Body, Question, Saga
 
@@ -30,6 +30,8 @@ _MOST_ABORTS = 100  # Enough for any nest of `finally` blocks, and an end to a b
 
 class Unwinding(BaseException):
     """A failure that no `except` may handle, such as a refusal, on its way through a body."""
+
+    body: "Running"
 
 
 class Running:
@@ -45,11 +47,16 @@ class Running:
 def enter(lane: Lane, node: Body) -> AnySaga | Outcome:
     node._unused = 0
     body = Running()
-    body.name, body.generator, body.held, body.throws = node.name, node.function(*node.args, **node.kwargs), None, ()
+    body.generator = node.function(*node.args, **node.kwargs)
+    start(lane, body, node.name)
+    return resume(lane, body, NOTHING)
+
+
+def start(lane: Lane, body: Running, name: str) -> None:
+    body.name, body.held, body.throws = name, None, ()
     lane.frames.append(body)
     if (tracer := lane.run.host.tracer) is not None:
-        tracer.body_started(node.name)
-    return resume(lane, body, NOTHING)
+        tracer.body_started(name)
 
 
 def resume(lane: Lane, body: Running, outcome: Outcome) -> AnySaga | Outcome:
@@ -72,16 +79,21 @@ def resume(lane: Lane, body: Running, outcome: Outcome) -> AnySaga | Outcome:
         ):
             lane.frames.pop()
             return outcome  # It ends as its last step did, and a new `Success` costs more than all the rest here.
-        return _end(lane, body, _returned(lane, body, stop.value))
+        return end(lane, body, _returned(lane, body, stop.value))
     except BaseException as exception:
-        return _end(lane, body, _raised(lane, body, exception))
+        return end(lane, body, raised(lane, body, exception))
     if not isinstance(saga, Saga):
         return failure_of(lane, not_a_saga(f"the body of {body.name!r} must yield only sagas", saga))
     if dropped_by_thread and (dropped := take_dropped()):
-        if not 0 < saga._first()._unused < dropped.moment:
-            saga._use()
-            return failure_of(lane, ForgottenYield.of(dropped))
-        dropped.warn()  # The body goes on with a saga that it built earlier, so it has only picked one of several.
+        return unless_forgotten(lane, saga, dropped)
+    return saga
+
+
+def unless_forgotten(lane: Lane, saga: AnySaga, dropped: Dropped) -> AnySaga | Outcome:
+    if not 0 < saga._first()._unused < dropped.moment:
+        saga._use()
+        return failure_of(lane, ForgottenYield.of(dropped))
+    dropped.warn()  # The body goes on with a saga that it built earlier, so it has only picked one of several.
     return saga
 
 
@@ -90,15 +102,16 @@ def is_failing(lane: Lane) -> bool:
     return any(isinstance(frame, Running) and frame.throws for frame in lane.frames)
 
 
-def _hold(lane: Lane, body: Running, failed: Failed) -> Failed:
+def hold(lane: Lane, body: Running, failed: Failed) -> Failed:
     if body.held is None:
         lane.cleaning += 1
     body.held = failed if body.held is None or body.held is failed else lane.run.settle((body.held, failed))
     return failed
 
 
-def _throw(lane: Lane, body: Running, failed: Failed) -> object:
-    run, question = lane.run, _ask(body)
+def to_raise(lane: Lane, body: Running, failed: Failed, question: Question | None) -> BaseException:
+    """The exception that stands for a failure inside a body. What the body must not swallow is held."""
+    run = lane.run
     body.throws = (*body.throws, failed) if failed.kind is ABORT else (failed,)
     doubt = _doubt_being_handled(run, question) if run.has_books else None
     exception: BaseException
@@ -109,13 +122,19 @@ def _throw(lane: Lane, body: Running, failed: Failed) -> object:
                 run.books.thrown[id(each)] = Thrown(each, failed if each is exception else None, doubt)
     elif failed.kind in (REFUSAL, DEADLINE, EXCEPTION):
         if doubt is not None and not failed.authored:
-            _hold(lane, body, doubt)
-        _hold(lane, body, failed)
+            hold(lane, body, doubt)
+        hold(lane, body, failed)
         exception = Unwinding()
+        exception.body = body
     else:
-        exception = _hold(lane, body, failed).error
-        if len(body.throws) > _MOST_ABORTS:
-            raise exception
+        exception = hold(lane, body, failed).error
+    return exception
+
+
+def _throw(lane: Lane, body: Running, failed: Failed) -> object:
+    exception = to_raise(lane, body, failed, question := _ask(body))
+    if len(body.throws) > _MOST_ABORTS:
+        raise exception
     try:
         if question is None or question.handling is sys.exception():
             return body.generator.throw(exception)
@@ -134,6 +153,7 @@ def _ask(body: Running) -> Question | None:
     if getattr(innermost, "gi_code", None) is not Saga.__iter__.__code__:
         return None
     body.generator.send(question := Question())
+    question.outside = sys.exception()
     return question
 
 
@@ -148,7 +168,7 @@ def _doubt_being_handled(run: Run, question: Question | None) -> Failed | None:
     thrown = run.books.thrown
     if question is None:  # There is no telling, so take the side that undoes nothing.
         return next((each.doubt for each in thrown.values() if each.doubt), None)
-    ahead, seen = [question.handling], set()
+    ahead, seen = [question.handling], {id(question.outside)}
     while ahead:
         if (exception := ahead.pop()) is None or id(exception) in seen:
             continue
@@ -179,7 +199,7 @@ def _returned(lane: Lane, body: Running, value: object) -> Outcome:
     return failure_of(lane, TypeError(problem))
 
 
-def _raised(lane: Lane, body: Running, exception: BaseException) -> Outcome:
+def raised(lane: Lane, body: Running, exception: BaseException) -> Outcome:
     """What came out of a body, less what we threw in and are holding anyway."""
     run, held = lane.run, body.held
 
@@ -187,7 +207,7 @@ def _raised(lane: Lane, body: Running, exception: BaseException) -> Outcome:
         return held is not None and (type(each) is Unwinding or each is held.error or each is run.cancellation)
 
     if dropped_by_thread and (dropped := take_dropped()):
-        _hold(lane, body, failure_of(lane, ForgottenYield.of(dropped)))
+        hold(lane, body, failure_of(lane, ForgottenYield.of(dropped)))
     if all(map(is_held, _leaves(exception))):
         return NOTHING
     if isinstance(exception, BaseExceptionGroup) and any(map(is_held, _leaves(exception))):
@@ -212,11 +232,11 @@ def _explained(body: Running, exception: BaseException) -> BaseException:
     return exception
 
 
-def _end(lane: Lane, body: Running, outcome: Outcome) -> Outcome:
+def end(lane: Lane, body: Running, outcome: Outcome) -> Outcome:
     lane.frames.pop()
     if body.held is None:
         return outcome
     if type(outcome) is Failed:
-        _hold(lane, body, outcome)
+        hold(lane, body, outcome)
     lane.cleaning -= 1
     return body.held

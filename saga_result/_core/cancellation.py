@@ -38,6 +38,7 @@ def interrupt(run: Run, exception: BaseException) -> None:
         abort(run, exception)
     elif run.cancellation is None:
         run.cancellation, run.cancelled_at = exception, run.host.clock()
+        run.host.cancelled()
 
 
 def abort(run: Run, exception: BaseException) -> Failed:

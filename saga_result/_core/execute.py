@@ -5,7 +5,7 @@ from typing import Any
 
 from returns.result import Failure, Result, Success
 
-from saga_result._core import cancellation, telling
+from saga_result._core import cancellation, standing, telling
 from saga_result._core.interpreter import interpret
 from saga_result._core.lane import Lane
 from saga_result._core.observer import RunStart
@@ -27,11 +27,13 @@ async def execute(saga: AnySaga, runner: Runner, options: Options) -> Outcome:
     run = Run(saga, runner)
     lane = Lane(run, runner.keys(runner))
     start = _configure(lane, runner, options) if options else None
+    runner.lane = lane
     try:
         if start is not None:
             telling.tell_start(run, start)
         outcome = await interpret(saga, lane, runner)
         if type(outcome) is Success and run.direct and not (run.has_books or start or runner.durable):
+            runner.lane = None
             return outcome  # Nothing is left standing, and there is nobody to tell.
         if type(outcome) is Failed and (lane.stack or run.has_books):
             runner.guard(run)
@@ -46,6 +48,7 @@ async def execute(saga: AnySaga, runner: Runner, options: Options) -> Outcome:
             ended = report(lane, cancellation.abort(run, exception), None, None)
     if run.observers:
         telling.tell_end(run, ended.end)
+    runner.lane = None  # It points back at the runner, which would leave a cycle to collect.
     return ended.outcome
 
 
@@ -53,7 +56,7 @@ async def _go_again(first: Run, runner: Runner, saga: AnySaga) -> Ended:
     """An operator has reopened a stuck run. It goes on with its options and observers, and no deadline."""
     run = Run(first.saga, runner)
     run.policy, run.observers, run.listeners, run.direct = first.policy, first.observers, first.listeners, False
-    lane = Lane(run, runner.keys(runner))
+    runner.lane = lane = Lane(run, runner.keys(runner))
     telling.describe(lane)
     return await _finish(lane, runner, await interpret(saga, lane, runner))
 
@@ -72,11 +75,11 @@ def _configure(lane: Lane, runner: Runner, options: Options) -> RunStart | None:
     if not policy.observers:
         return None
     telling.describe(lane)
-    return telling.attach(run)
+    return telling.attach(run, partial(standing.so_far, runner))
 
 
 async def _finish(lane: Lane, runner: Runner, outcome: Outcome) -> Ended:
-    run, cause, unwound_for = lane.run, None, None
+    run, cause, unwound_for, reverse = lane.run, None, None, None
     try:
         if runner.durable and run.abort is None:
             await runner.flush(run)
@@ -89,12 +92,12 @@ async def _finish(lane: Lane, runner: Runner, outcome: Outcome) -> Ended:
             if unwound_for and lane.stack:
                 outcome = cancellation.overtake(lane, await Rollback(lane, cause, interpret).run(runner) or outcome)
         else:
-            lane.stack = None
+            reverse, lane.stack = lane.stack, None
     except BaseException as exception:  # Closing a coroutine raises at every `await`, whatever the inner one returned.
         outcome = cancellation.abort(run, exception)
     if run.has_books and run.abort is None:
         outcome = _checked_by_hooks(run, outcome)
-    return report(lane, outcome, cause, unwound_for)
+    return report(lane, outcome, cause, unwound_for, reverse)
 
 
 def _checked_by_hooks(run: Run, outcome: Outcome) -> Outcome:

@@ -5,13 +5,13 @@ from typing import Any
 
 from returns.result import Success
 
-from saga_result._core import bodies, pure, scopes
+from saga_result._core import block, bodies, pure, scopes
 from saga_result._core.lane import Lane
 from saga_result._core.outcomes import Outcome, authored_refusal
 from saga_result._core.surroundings import Scope
 from saga_result._model import saga as nodes
 
-Move = nodes.AnySaga | Outcome | scopes.Recover | BaseException
+Move = nodes.AnySaga | Outcome | scopes.Recover | block.Handover | BaseException
 
 
 def _succeed(lane: Lane, node: nodes.Succeed) -> Outcome:
@@ -36,12 +36,14 @@ ENTER: dict[type, Callable[[Lane, Any], Move]] = {
     nodes.Fail: _fail,
     nodes.RollbackCause: _rollback_cause,
     nodes.Body: bodies.enter,
+    block.Block: block.enter,
     **dict.fromkeys(pure.NODES, pure.enter),
     **dict.fromkeys(scopes.NODES, scopes.enter),
 }
 
 RESUME: dict[type, Callable[[Lane, Any, Outcome], Move]] = {
     bodies.Running: bodies.resume,
+    block.Open: block.resume,
     Scope: scopes.resume,
     nodes.Bind: pure.resume_bind,
     nodes.BindResult: pure.resume_bind_result,

@@ -45,6 +45,9 @@ class Host(Owner):
         """Whether what is not an `Exception` asks the run to stop. Anything else is an abort."""
         return False
 
+    def cancelled(self) -> None:
+        """The run has just heard of its cancellation. A signal's handler may be calling."""
+
     def suspends(self, exception: BaseException) -> bool:
         """Whether an abort means that the engine will go on with this run later, so that nothing is left standing."""
         return False

@@ -11,6 +11,7 @@ from typing import Any
 from returns.result import Success
 
 from saga_result._core import cancellation, pure, scopes
+from saga_result._core.block import Handover, hand_over
 from saga_result._core.branches import Forked
 from saga_result._core.failures import failure_of
 from saga_result._core.frames import ENTER, RESUME, Move
@@ -41,6 +42,8 @@ async def interpret(move: Move, lane: Lane, runner: Runner) -> Outcome:
                     move = await run_steps(move, lane, runner, True)  # type: ignore[arg-type]
                 elif (enter := ENTER.get(type(move))) is not None:
                     move = enter(lane, move)
+                elif isinstance(move, Handover):
+                    move = await hand_over(move, lane, runner)
                 elif isinstance(move, BaseException):
                     move = failure_of(lane, move)
                 elif isinstance(move, Recover):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple, Protocol
 
 from saga_result._core.run import Run
 from saga_result._core.surroundings import Scope, Surroundings
@@ -21,9 +22,20 @@ class Undoing(NamedTuple):
     refused: list[Place]  # Its steps that refused, with nothing landing after them that may have taken their place.
 
 
+class Spread(Protocol):
+    """A group or a rollback that a lane is waiting for."""
+
+    @property
+    def lanes(self) -> Collection[Lane]: ...
+
+    def stack(self) -> Stack:
+        """What the lane's stack would be if this ended now."""
+
+
 class Lane:
     __slots__ = (
         "cleaning",
+        "doing",
         "frames",
         "info",
         "inside",
@@ -48,6 +60,7 @@ class Lane:
         self.undoing: Undoing | None = None  # Set in an undo's lane, and in its branches.
         self.info: LaneInfo | None = None  # What observers are told of it.
         self.frames: list[object] = []  # What is left to do, innermost last: bodies, scopes and pure nodes.
+        self.doing: Place | Spread | None = None  # What it is waiting for. Only `standing` reads this.
         self.stack: Stack = None  # The undos pushed in the innermost scope.
         self.scope: Scope | None = None
         self.inside = _NONE

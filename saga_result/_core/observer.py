@@ -12,7 +12,8 @@ Ending = Literal["committed", "rolled back", "rollback failed", "stopped", "unfi
 
 class RunStart(NamedTuple):
     """`time` is in seconds since the epoch, by the runner's clock. `replaying()` says whether an engine is going over
-    what has been observed before.
+    what has been observed before. While the run lasts, `standing()` gives its pending undos and the names of its steps
+    in doubt.
     """
 
     run_id: str
@@ -20,6 +21,7 @@ class RunStart(NamedTuple):
     label: str | None
     time: float
     replaying: Callable[[], bool]
+    standing: Callable[[], tuple[UndoStack, tuple[str, ...]]] = lambda: (UndoStack(), ())
 
 
 class RunEnd(NamedTuple):
@@ -28,6 +30,7 @@ class RunEnd(NamedTuple):
 
     `error` is the domain error or the exception, and `raised` says whether the caller gets it as an
     exception. `pending` and `in_doubt` are what the run leaves standing.
+    After a success, `undos` is the stack that would reverse it.
     """
 
     outcome: Ending
@@ -36,6 +39,7 @@ class RunEnd(NamedTuple):
     pending: UndoStack
     in_doubt: tuple[str, ...]
     time: float
+    undos: UndoStack = UndoStack()
 
 
 class Observer:

@@ -12,11 +12,11 @@ from saga_result._core.run import Run
 from saga_result._model.keys import Place
 from saga_result._model.text import listing, printable, type_name
 from saga_result._stack.pending import UndoStack, Unwind, pending
-from saga_result._stack.stack import undos, without
+from saga_result._stack.stack import Stack, undos, without
 from saga_result._stack.undo import Undo
 
 _NOTHING = UndoStack()
-_MOST_KEYS = 100  # In one log record.
+MOST_KEYS = 100  # In one log record.
 
 
 class Ended(NamedTuple):
@@ -38,11 +38,12 @@ def _is_unfinished(run: Run, failed: Failed | None) -> bool:
     return run.pivot is not None and failed is not None and failed.is_raised
 
 
-def report(lane: Lane, outcome: Outcome, cause: object, unwound_for: Failed | None) -> Ended:
+def report(lane: Lane, outcome: Outcome, cause: object, unwound_for: Failed | None, reverse: Stack = None) -> Ended:
+    """`reverse` is the stack that a success has left."""
     run, failed = lane.run, outcome if type(outcome) is Failed else None
     stack, doubts = lane.stack, run.books.doubts if run.has_books else {}
     if run.has_books and run.books.missing:
-        stack = without(stack, run.books.missing)
+        stack, reverse = without(stack, run.books.missing), without(reverse, run.books.missing)
     standing = pending(stack, cause) if stack else _NOTHING
     for error in run.books.rollbacks if run.has_books else ():
         elsewhere = error.pending._elsewhere
@@ -51,7 +52,8 @@ def report(lane: Lane, outcome: Outcome, cause: object, unwound_for: Failed | No
         _log(run, failed, undos(stack), doubts)
     ending = _ending(run, failed, unwound_for is not None and not lane.stack)
     raised, in_doubt = failed is not None and failed.is_raised, tuple(doubts.values())
-    end = RunEnd(ending, failed and failed.error, raised, standing, in_doubt, run.host.now())
+    reversal = pending(reverse, None) if reverse and failed is None else _NOTHING
+    end = RunEnd(ending, failed and failed.error, raised, standing, in_doubt, run.host.now(), reversal)
     return Ended(run, outcome, end, unwound_for, doubts)
 
 
@@ -60,16 +62,23 @@ def _log(run: Run, failed: Failed | None, standing: list[Undo], doubts: Mapping[
         ending = "succeeded"
     else:
         ending = f"{'refused with' if failed.kind is REFUSAL else 'ended in'} {type_name(failed.error)}"
+    run.log(ERROR, *what_stands(ending, standing, doubts, run.pivot if _is_unfinished(run, failed) else None))
+
+
+def what_stands(
+    news: str, standing: list[Undo], doubts: Mapping[str, str], pivot: str | None
+) -> tuple[str, Mapping[str, object]]:
+    """The message and the fields of a log record."""
     in_doubt = listing(doubts.values())
     not_undone = listing(f"{undo.action_name} (undo: {undo.name})" for undo in standing)
     keys = {
-        "saga_in_doubt": list(islice(doubts, _MOST_KEYS)),
-        "saga_not_undone": [each.action.key for each in standing[:_MOST_KEYS] if isinstance(each.action, Place)],
+        "saga_in_doubt": list(islice(doubts, MOST_KEYS)),
+        "saga_not_undone": [each.action.key for each in standing[:MOST_KEYS] if isinstance(each.action, Place)],
     }
     left = f"not undone: {not_undone}"
-    if _is_unfinished(run, failed):
-        left = f"unfinished after the pivot {printable(str(run.pivot))}" + f"; {left}" * bool(standing)
-    run.log(ERROR, f"{ending}; in doubt: {in_doubt}; {left}", keys)
+    if pivot is not None:
+        left = f"unfinished after the pivot {printable(pivot)}" + f"; {left}" * bool(standing)
+    return f"{news}; in doubt: {in_doubt}; {left}", keys
 
 
 def _ending(run: Run, failed: Failed | None, unwound: bool) -> Ending:

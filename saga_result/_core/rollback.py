@@ -15,26 +15,29 @@ from saga_result._core.unwind import Unwound, unwind
 from saga_result._errors import RollbackError, UndoFailure, UndoRefusal
 from saga_result._model.events import State
 from saga_result._stack.pending import pending
-from saga_result._stack.stack import undos, without
+from saga_result._stack.stack import Stack, undos, without
 from saga_result._stack.undo import Undo
 
 
 class Rollback:
     def __init__(self, lane: Lane, cause: object, interpret: Interpret) -> None:
         self._lane, self._cause, self._interpret = lane, cause, interpret
+        self._unwound = Unwound()
+        self.lanes: dict[Lane, None] = {}  # Those of the undos that are running.
         self._group: str | None = None  # For observers: what the undos that run at once share, and...
         self._latest: tuple[str, ...] = ()  # ...the one that ended last, which is what let the next one start.
 
     async def run(self, runner: Runner) -> Failed | None:
         """Unwind the lane's stack, and leave on it what is not undone. Give the failure, if that is anything."""
-        lane, unwound = self._lane, Unwound()
+        lane, unwound = self._lane, self._unwound
         run, stack = lane.run, lane.stack
         runner.guard(run)
         try:
+            lane.doing = self
             await runner.protect(unwind(stack, self._undo, unwound, run, runner), run)
         except BaseException as exception:
             cancellation.interrupt(run, exception)
-        order = undos(stack)
+        order, lane.doing = undos(stack), None
         lane.stack = None if len(unwound.undone) == len(order) else without(stack, unwound.undone)
         if run.host.durable:
             run.pending_undos -= len(unwound.undone)
@@ -42,6 +45,9 @@ class Rollback:
         return lane.stack and self._failure(
             [(each, unwound.failures[each]) for each in order if each in unwound.failures]
         )
+
+    def stack(self) -> Stack:
+        return without(self._lane.stack, self._unwound.undone)
 
     async def _undo(self, undo: Undo, runner: Runner) -> Outcome:
         saga = undo.saga()
@@ -52,7 +58,9 @@ class Rollback:
         if run.has_books and undo in run.books.blocked:
             outcome = run.books.blocked[undo]
         else:
+            self.lanes[lane] = None
             outcome = await self._interpret(saga, lane, runner)
+            del self.lanes[lane]
         if run.listeners:
             self._tell(lane, undo, outcome)
         if type(outcome) is not Failed:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from saga_result._core.attempt import Call
 from saga_result._core.group import Group
 from saga_result._core.host import Host
+from saga_result._core.lane import Lane
 from saga_result._core.report import Ended
 from saga_result._core.run import Run
 from saga_result._model.saga import AnySaga
@@ -23,6 +24,7 @@ class Runner(Host):
     """
 
     direct: Mode | None = None  # The core may call steps of this mode itself, as a plain call or await.
+    lane: Lane | None = None  # The run's own, until the run ends.
 
     async def call(self, call: Call, attempts: Callable[[], Awaitable[Reply]]) -> Reply:
         """Give a call's last reply. A runner that knows it already need not make the attempts."""

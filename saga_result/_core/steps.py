@@ -48,6 +48,7 @@ async def run_steps(move: Invoke | Compensate, lane: Lane, runner: Runner, direc
         if by_name:
             place.position = lane.keys.of_step(place)
         try:
+            lane.doing = place
             key = place.key if run.listeners else ""
             if direct:
                 if key:
@@ -76,6 +77,8 @@ async def run_steps(move: Invoke | Compensate, lane: Lane, runner: Runner, direc
         except BaseException:  # Only a signal can be raised here. It may have come between the step and its undo.
             lane.doubt(place)
             raise
+        finally:
+            lane.doing = None
         if not frames or not direct:
             return answer  # type: ignore[no-any-return]
         frame = frames[-1]

@@ -12,13 +12,14 @@ from saga_result._core.run import Run
 from saga_result._model.events import Event, LaneInfo, State
 from saga_result._model.saga import name_of
 from saga_result._model.text import type_name
+from saga_result._stack.pending import UndoStack
 
 T = TypeVar("T")
 
 
-def attach(run: Run) -> RunStart:
+def attach(run: Run, standing: Callable[[], tuple[UndoStack, tuple[str, ...]]]) -> RunStart:
     host, policy = run.host, run.policy
-    start = RunStart(host.run_id(), name_of(run.saga), policy.label, host.now(), host.replaying)
+    start = RunStart(host.run_id(), name_of(run.saga), policy.label, host.now(), host.replaying, standing)
     observers, listeners = [], []
     for each in policy.observers:
         if isinstance(each, Observer):

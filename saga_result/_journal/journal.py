@@ -12,8 +12,7 @@ _OPENING = (State.WAITING, State.RUNNING, State.UNDOING)
 class Journal(Observer):
     """An observer that keeps the events of one run in memory. `str(journal)` is its timeline.
 
-    `events` grows as the run goes. When it ends, `pending` holds the undos that have not run, and `in_doubt` the names
-    of the steps that may have taken effect.
+    `events` grows as the run goes, and `pending` and `in_doubt` can be read at any time.
 
     >>> from saga_result import plain_step, run
     >>> journal = Journal()
@@ -26,10 +25,31 @@ class Journal(Observer):
 
     def __init__(self) -> None:
         self.events: list[Event] = []
-        self.pending = UndoStack()
-        self.in_doubt: list[str] = []
         self._started: RunStart | None = None
         self._ended: RunEnd | None = None
+
+    @property
+    def pending(self) -> UndoStack:
+        """The undos that have not run. Unwind them only once the run has ended, since it may yet run them itself."""
+        return self._standing()[0]
+
+    @property
+    def in_doubt(self) -> list[str]:
+        """The names of the steps that raised, and may have taken effect."""
+        return list(self._standing()[1])
+
+    @property
+    def undos(self) -> UndoStack:
+        """After a success, the stack that would reverse the saga, less what a `commit` or a `pivot` dropped.
+
+        It is empty until then, and after a failure.
+        """
+        return UndoStack() if self._ended is None else self._ended.undos
+
+    def _standing(self) -> tuple[UndoStack, tuple[str, ...]]:
+        if self._ended is not None:
+            return self._ended.pending, self._ended.in_doubt
+        return (UndoStack(), ()) if self._started is None else self._started.standing()
 
     def attach(self, start: RunStart) -> Observer:
         if self._started is not None:
@@ -44,8 +64,6 @@ class Journal(Observer):
 
     def on_end(self, end: RunEnd) -> None:
         self._ended = end
-        self.pending = end.pending
-        self.in_doubt = list(end.in_doubt)
 
     def __str__(self) -> str:
         start, end = self._started, self._ended

@@ -55,10 +55,10 @@ async def run_async(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T
     """
     runner = _threaded()()
     try:
+        runner.open()
         return deliver(await execute(saga, runner, options))
     finally:
-        if runner.loop is not None:
-            runner.close()
+        runner.close()
 
 
 @cache

@@ -1,7 +1,8 @@
 """The runner behind `run`. It calls `def` steps on the caller's thread, and parks a lane for anything else."""
 
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from functools import partial
+from types import FrameType
 from typing import Any, TypeVar
 
 from saga_result._core import cancellation
@@ -57,6 +58,7 @@ class Blocking(Parking):
 
     direct = Mode.SYNC
     run: Run | None = None  # Set once it is guarded, and from then on it must be closed.
+    in_block: Callable[[FrameType | None], bool] | None = None  # Whether a frame is a `SagaScope` block's own code.
     _first: BaseException | None = None  # The first Ctrl-C.
     _presses = 0
     _patience = 0.0  # How long a Ctrl-C waits for the step that is running on this thread.
@@ -113,14 +115,14 @@ class Blocking(Parking):
         if not self._ctrl_c.opened:
             self._ctrl_c.open()
 
-    def _hear(self, run: Run, outside: object, exception: BaseException) -> None:
-        """Note a Ctrl-C. Raise it only in a step that is not to be waited for, or if the user keeps pressing."""
+    def _hear(self, run: Run, outside: object, exception: BaseException, frame: FrameType | None) -> None:
+        """Note a Ctrl-C. Raise it only in a block, in a step that is not waited for, or if the user keeps pressing."""
         cancellation.interrupt(run, exception)
         self._presses += 1
         if (dispatcher := self._dispatcher) is not None:
             dispatcher.post(bool)
         step = current.get()
-        if self._presses > 2 or (step is not outside and run.abort):
+        if self._presses > 2 or (step is not outside and run.abort) or (self.in_block and self.in_block(frame)):
             raise exception
         if step is not outside and not (dispatcher and dispatcher.waiting):
             if not self._patience:

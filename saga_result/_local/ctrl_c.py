@@ -20,7 +20,7 @@ class CtrlC:
     _closed = False
     opened = False
 
-    def __init__(self, heard: Callable[[BaseException], None]) -> None:
+    def __init__(self, heard: Callable[[BaseException, FrameType | None], None]) -> None:
         self._heard = heard
 
     def open(self) -> None:
@@ -45,7 +45,7 @@ class CtrlC:
         except BaseException as exception:
             if self._closed:  # A step has kept this handler, and put it back after the run.
                 raise
-            self._heard(exception)
+            self._heard(exception, frame)
         return None
 
     def later(self, seconds: float, then: Callable[[], None]) -> None:

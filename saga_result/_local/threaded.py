@@ -7,9 +7,13 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import cached_property, partial
 from typing import TypeVar
+from weakref import ref
 
+from saga_result._core import standing
 from saga_result._core.attempt import Attempt, Call
 from saga_result._core.group import Group
+from saga_result._core.host import WARNING
+from saga_result._core.lane import Lane
 from saga_result._core.runner import Runner
 from saga_result._local.awaiting import finish_timed, reply_of, running_loop
 from saga_result._local.machine import jittered, start_timed
@@ -23,6 +27,8 @@ FOR_A_LOOP = 256  # The threads that the runs on one event loop share. Undos and
 
 _pools: dict[asyncio.AbstractEventLoop, Pool] = {}
 _users: Counter[asyncio.AbstractEventLoop] = Counter()
+# The `id` of each open runner's loop. Nothing here keeps a run alive, so one that is abandoned is still reported.
+_open: dict["ref[Threaded]", int] = {}
 
 
 class Threaded(Tasks):
@@ -31,6 +37,15 @@ class Threaded(Tasks):
     direct = Mode.ASYNC
     most_threads = FOR_A_RUN
     loop: asyncio.AbstractEventLoop | None = None  # Set while it uses that loop's pool.
+
+    def open(self) -> None:
+        """Let `drain` find the run."""
+        _open[ref(self)] = id(asyncio._get_running_loop())
+
+    def cancelled(self) -> None:
+        # The process may be gone before the run has waited for its step, cleaned up and made its report.
+        if self.lane is not None and not self.durable:
+            standing.log(self.lane, WARNING, "was cancelled", even_if_nothing=False)
 
     async def attempt(self, call: Attempt) -> Reply:
         if call.step.is_async:
@@ -94,12 +109,19 @@ class Threaded(Tasks):
         return _pools[self.loop]
 
     def close(self) -> None:
-        loop, self.loop = self.loop, None
-        if loop is not None:
+        _open.pop(ref(self), None)
+        if (loop := self.loop) is not None:
+            self.loop = None
             _users[loop] -= 1
             if not _users[loop]:
                 del _users[loop]
                 _pools.pop(loop).close()
+
+
+def runs_on(loop: asyncio.AbstractEventLoop) -> list[Lane]:
+    """The own lane of each run that has begun on that loop, and not ended."""
+    runners = [runner() for runner, home in _open.copy().items() if home == id(loop)]
+    return [runner.lane for runner in runners if runner and runner.lane]
 
 
 def _post(loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:

@@ -13,6 +13,7 @@ from itertools import count
 from os.path import basename
 from types import FrameType
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 
 class DroppedSagaWarning(RuntimeWarning):
@@ -26,6 +27,7 @@ class Dropped(NamedTuple):
     moment: int
     file: str
     line: int
+    fix: str = "put `yield from` before it"
 
     def warn(self) -> None:
         warnings.warn_explicit(_warning(self.name), DroppedSagaWarning, self.file, self.line)
@@ -39,7 +41,7 @@ class ForgottenYield(TypeError):
     @classmethod
     def of(cls, dropped: Dropped) -> "ForgottenYield":
         where = f"{basename(dropped.file)}:{dropped.line}"
-        error = cls(f"the saga {dropped.name!r} was built and never run, at {where}: put `yield from` before it")
+        error = cls(f"the saga {dropped.name!r} was built and never run, at {where}: {dropped.fix}")
         error.dropped = dropped
         return error
 
@@ -50,6 +52,33 @@ dropped_by_thread: dict[int, Dropped] = {}  # The interpreter takes each one as 
 
 def take_dropped() -> Dropped | None:
     return dropped_by_thread.pop(threading.get_ident(), None)
+
+
+class Watch:
+    """Collects what the block of a `SagaScope` drops. It goes by the frame, since other tasks share the thread."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self.dropped: Dropped | None = None
+        self._frame: FrameType | None = frame  # Kept, so that no other frame gets its `id`.
+        self._outer: Watch | None = None  # That of a block around this one, in the same function.
+
+    def open(self) -> None:
+        self._outer, _watches[id(self._frame)] = _watches.get(id(self._frame)), self
+
+    def take(self) -> Dropped | None:
+        dropped, self.dropped = self.dropped, None
+        return dropped
+
+    def close(self) -> Dropped | None:
+        if self._outer is None:
+            _watches.pop(id(self._frame), None)
+        else:
+            _watches[id(self._frame)] = self._outer
+        self._frame = self._outer = None
+        return self.take()
+
+
+_watches: WeakValueDictionary[int, Watch] = WeakValueDictionary()
 
 
 class Work:
@@ -85,7 +114,13 @@ class MustRun(Work):
         if not self._unused:
             return
         now, frame = next(moments), inspect.currentframe()
-        if self._unused == now - 1 and frame and (dropper := frame.f_back) and _is_body(dropper):
+        dropper = frame.f_back if frame and self._unused == now - 1 else None
+        if dropper and (watch := _watches.get(id(dropper))):
+            fix = "give it to `scope.run(...)`, or to `await scope.run_async(...)`"
+            watch.dropped = watch.dropped or Dropped(
+                self._name(), now, dropper.f_code.co_filename, dropper.f_lineno, fix
+            )
+        elif dropper and _is_body(dropper):
             dropped = Dropped(self._name(), now, dropper.f_code.co_filename, dropper.f_lineno)
             dropped_by_thread.setdefault(threading.get_ident(), dropped)
         else:

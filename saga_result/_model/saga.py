@@ -31,6 +31,7 @@ class Question:
 
     def __init__(self) -> None:
         self.handling: BaseException | None = None
+        self.outside: BaseException | None = None  # What its caller is handling, which Python shows to it as well.
         self.raises: list[BaseException] = []  # Emptied as it is raised, or its traceback would hold it in a cycle.
 
 

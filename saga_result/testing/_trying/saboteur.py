@@ -1,11 +1,13 @@
 """Answering the calls of one trial: for real, or with the fault that the plan has for that position."""
 
+import os
 from collections.abc import Awaitable, Callable
 from contextvars import Context
 from math import inf
 from typing import NamedTuple
 
 from saga_result._core.attempt import Call
+from saga_result._model.database import key_prefix
 from saga_result._model.saga import Catch
 from saga_result._model.step import DONE, RAISED, REFUSED, TIMED_OUT, Reply
 from saga_result.testing._trying import points
@@ -36,6 +38,7 @@ class Saboteur:
         self._trial, self._menu, self._waiter, self._recorded = trial, menu, waiter, recorded
         self._lasting: dict[str, tuple[Strike, Variant]] = {}
         self._in_flight: list[_InFlight] = []
+        self._key_prefix = f"{os.urandom(8).hex()}:"  # Trials share their keys, and a `Database` would remember them.
 
     async def answer(self, story: Story, player: Player, request: Request) -> Reply:
         call = request.call
@@ -122,6 +125,7 @@ class Saboteur:
         """Call the user's function, and give the number of fault points that it came to."""
         met = fatal or points.Points()
         context.run(points.current.set, met)
+        context.run(key_prefix.set, self._key_prefix)
         reply = await self._waiter.deliver(call, context)
         if isinstance(reply.payload, KeyboardInterrupt | SystemExit):  # A lost reply must not hide these.
             raise reply.payload

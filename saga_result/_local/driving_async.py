@@ -1,0 +1,51 @@
+"""Driving the run of an `async with SagaScope()`, in the task that entered it."""
+
+import asyncio
+
+from saga_result._core.block import Block, Request, Turn, until_turn
+from saga_result._core.execute import execute
+from saga_result._core.options import Options
+from saga_result._core.outcomes import Outcome
+from saga_result._local.driving import Driver
+from saga_result._local.threaded import Threaded
+
+
+class InThisTask(Driver):
+    """Drives a block as `run_async` does a saga."""
+
+    def __init__(self, block: Block, options: Options) -> None:
+        task = asyncio.current_task()
+        if task is None:
+            raise RuntimeError("`async with SagaScope()` needs an asyncio task: start it with asyncio.run")
+        self._task, self._cancels, self._was_cancelled = task, task.cancelling(), False
+        self._runner = Threaded()
+        self._work = execute(block, self._runner, options)
+
+    async def advance(self, request: Request | None) -> Turn | Outcome:
+        if request is None:
+            self._runner.open()
+        answer = None
+        try:
+            answer = await until_turn(self._work, request)
+        finally:
+            if type(answer) is not Turn:
+                self._runner.close()
+        if type(answer) is Turn and answer.raises is not None:
+            self.cancellation_in(answer.raises)
+        return answer
+
+    def caller(self) -> object:
+        try:
+            return asyncio.current_task()
+        except RuntimeError:  # A thread with no loop.
+            return None
+
+    def cancellation_in(self, handling: BaseException) -> BaseException | None:
+        # Awaiting some other task that was cancelled raises the same exception, and does not cancel this one.
+        if not isinstance(handling, asyncio.CancelledError) or self._task.cancelling() <= self._cancels:
+            return None
+        self._was_cancelled = True
+        return handling
+
+    def withdrawn(self) -> bool:
+        return self._was_cancelled and self._task.cancelling() <= self._cancels
