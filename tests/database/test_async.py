@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 from returns.result import Failure
-from sqlalchemy import text
+from sqlalchemy import AsyncAdaptedQueuePool, text
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 
 from saga_result import Journal, run_async, with_precompensation
@@ -16,7 +16,8 @@ ON = ["async"]
 
 @pytest.mark.parametrize("by", ["timeout", "cancellation"])
 def test_a_step_that_is_cut_short_is_rolled_back_and_frees_its_connection(shop, by):
-    engine = create_async_engine(with_driver(shop.url, is_async=True), pool_size=1, max_overflow=0, pool_timeout=5)
+    url = with_driver(shop.url, is_async=True)
+    engine = create_async_engine(url, poolclass=AsyncAdaptedQueuePool, pool_size=1, max_overflow=0, pool_timeout=5)
     db, written, journal = Database(async_sessionmaker(engine)), asyncio.Event(), Journal()
 
     @db.step(timeout=0.3 if by == "timeout" else None)
