@@ -12,6 +12,7 @@ from saga_result._core.compensating import compensate, new_undo, push_missing
 from saga_result._core.lane import Lane
 from saga_result._core.outcomes import ABORT, CANCELLATION, DEADLINE, REFUSAL, Failed, Outcome
 from saga_result._core.surroundings import Action, Fence, Scope, Surroundings
+from saga_result._model.database import without_fence
 from saga_result._model.keys import Place
 from saga_result._model.saga import (
     AnySaga,
@@ -119,7 +120,8 @@ def _end_precompensation(lane: Lane, scope: Scope, node: Precompensate, outcome:
     stopped = type(outcome) is Failed and outcome.kind in (REFUSAL, DEADLINE, CANCELLATION)
     if scope.pushed is not None or scope.pivoted or (stopped and lane.landed == scope.landed):
         return scope.pushed
-    undo = new_undo(lane, as_built, node.undo, _reversed_by(lane, scope))
+    saga = node.undo if type(outcome) is Failed else without_fence(node.undo)
+    undo = new_undo(lane, as_built, saga, _reversed_by(lane, scope))
     scope.below, scope.pushed = push(scope.below, undo), undo
     if node.fenced and (fence := lane.inside.fence):
         lane.run.books.fences[undo] = fence

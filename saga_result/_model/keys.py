@@ -67,6 +67,10 @@ class Renewals:
         """The step may have landed under this key, so it must keep it whatever it answers later."""
         self._doubted.add(key)
 
+    def settle(self, key: str) -> None:
+        """The step has refused for good under this key, so no earlier attempt can have landed."""
+        self._doubted.discard(key)
+
     def refuse(self, place: Place) -> None:
         if place.key not in self._doubted:
             self._refusals[place.first_key] += 1

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
+from saga_result._model.database import AS_FENCE
 from saga_result._model.keys import Keys, NamedKeys, Owner, Place, Position
 from saga_result._model.saga import AnySaga, Invoke
 from saga_result._model.step import step_of
@@ -149,7 +150,8 @@ def _undo(entry: _Undo, builders: dict[str, Callable[..., AnySaga]]) -> Undo:
     step, undo = step_of(build), Undo()
     try:
         args, kwargs = requests_of(step).unpack(entry.request)
-        inspect.signature(build).bind(*args, **kwargs)
+        own = {name: value for name, value in kwargs.items() if name != AS_FENCE or step.store is None}
+        inspect.signature(build).bind(*args, **own)
     except Exception as error:
         raise ValueError(f"the stored arguments do not fit the step {entry.step!r}: {error}") from error
     call = build(*args, **kwargs)
