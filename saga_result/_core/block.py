@@ -1,7 +1,7 @@
 """The block of a `SagaScope`: a body that calls the interpreter, where a generator is called by it.
 
-Its run is an ordinary one. Where a body would be resumed, the run parks with a `Turn` for the block, and goes on when it
-is sent the block's next `Request`. What is raised in the block, and what it cannot swallow, is for `bodies` to say.
+Its run is an ordinary one. Where a body would be resumed, the run parks with a `Turn` for the block, and goes on when
+it is sent the block's next `Request`. What is raised in the block, and what it cannot swallow, is for `bodies` to say.
 """
 
 from collections.abc import Coroutine, Generator

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from saga_result._core.host import ERROR
+from saga_result._core.host import ERROR, WARNING
 from saga_result._core.lane import Lane
 from saga_result._core.observer import Ending, RunEnd
 from saga_result._core.outcomes import REFUSAL, ROLLBACK, Failed, Outcome
@@ -49,7 +49,9 @@ def report(lane: Lane, outcome: Outcome, cause: object, unwound_for: Failed | No
         elsewhere = error.pending._elsewhere
         error.pending = pending(stack, cause, elsewhere) if elsewhere else standing
     if stack or doubts or _is_unfinished(run, failed):
-        _log(run, failed, undos(stack), doubts)
+        _log(run, ERROR, failed, undos(stack), doubts)
+    elif run.has_books and run.books.told_early:
+        _log(run, WARNING, failed, [], {})
     ending = _ending(run, failed, unwound_for is not None and not lane.stack)
     raised, in_doubt = failed is not None and failed.is_raised, tuple(doubts.values())
     reversal = pending(reverse, None) if reverse and failed is None else _NOTHING
@@ -57,12 +59,12 @@ def report(lane: Lane, outcome: Outcome, cause: object, unwound_for: Failed | No
     return Ended(run, outcome, end, unwound_for, doubts)
 
 
-def _log(run: Run, failed: Failed | None, standing: list[Undo], doubts: Mapping[str, str]) -> None:
+def _log(run: Run, level: int, failed: Failed | None, standing: list[Undo], doubts: Mapping[str, str]) -> None:
     if failed is None:
         ending = "succeeded"
     else:
         ending = f"{'refused with' if failed.kind is REFUSAL else 'ended in'} {type_name(failed.error)}"
-    run.log(ERROR, *what_stands(ending, standing, doubts, run.pivot if _is_unfinished(run, failed) else None))
+    run.log(level, *what_stands(ending, standing, doubts, run.pivot if _is_unfinished(run, failed) else None))
 
 
 def what_stands(

@@ -31,6 +31,7 @@ class Books:
 
     def __init__(self) -> None:
         self.doubts: dict[str, str] = {}  # The names of the steps in doubt, by key.
+        self.told_early = False  # Whether the log says what stood before the end, and so must say how it ended.
         self.fences: dict[Undo, Fence] = {}
         self.blocked: dict[Undo, Failed] = {}  # The undos that cannot be built, and so fail like this if they are run.
         self.missing: set[Undo] = set()  # Those of them that no later run could build either.

@@ -5,7 +5,19 @@ import asyncio
 import pytest
 from returns.result import Failure, Success
 
-from saga_result import Journal, SagaScope, commit, drain, parallel, pivot, run, run_async, unwind, with_compensation
+from saga_result import (
+    Journal,
+    SagaScope,
+    commit,
+    drain,
+    parallel,
+    pivot,
+    run,
+    run_async,
+    unwind,
+    with_compensation,
+    with_precompensation,
+)
 from tests.core.world import PATIENCE, Gate, World, chain, hang, turns
 
 
@@ -25,7 +37,7 @@ def at_the_gate(gate, whole, look, **options):
     return asyncio.run(main())
 
 
-def test_drain_waits_for_a_rollback_and_then_says_nothing(world, logged):
+def test_drain_waits_for_a_rollback_whose_end_is_logged_too(world, logged):
     gate = Gate(world)
 
     async def look(task):
@@ -38,6 +50,7 @@ def test_drain_waits_for_a_rollback_and_then_says_nothing(world, logged):
 
     whole = chain(world.undoable("a"), world.undone(gate.step(), "gate"))
     assert at_the_gate(gate, whole, look, compensate_on_cancel=True) == (0, ["gate", "a"])
+    assert logged("WARNING")[-1].endswith("ended in CancelledError; in doubt: none; not undone: none")
     assert logged("ERROR") == []
 
 
@@ -46,7 +59,8 @@ def test_drain_logs_what_stands_in_scopes_and_branches_and_stops_nothing(world, 
     group = parallel(quick.undoable("c"), chain(quick.undoable("d"), gate.step()), limit=1)
     whole = chain(world.undoable("a"), commit(chain(world.undoable("b"), group)), world.do("last"))
     assert at_the_gate(gate, whole, lambda _: drain(0)) == 1
-    (record,) = caplog.records
+    record, last_word = caplog.records
+    assert last_word.getMessage().endswith("succeeded; in doubt: none; not undone: none")
     standing = ", ".join(f"{name} (undo: undo {name})" for name in "dcba")
     assert record.getMessage().endswith(f"at shutdown; running: gate; in doubt: none; not undone: {standing}")
     assert (record.levelname, [key[33:] for key in record.saga_running]) == ("ERROR", ["3b2-2"])
@@ -58,6 +72,12 @@ def test_in_a_rollback_only_what_is_not_undone_yet_stands(world, logged):
     whole = chain(with_compensation(world.do("a"), lambda _: gate.step()), world.undoable("b"), world.refuse())
     assert at_the_gate(gate, whole, lambda _: drain(0.01)) == 1
     assert logged("ERROR")[0].endswith("running: gate; in doubt: none; not undone: a (undo: gate)")
+
+
+def test_a_precompensation_stands_while_its_action_runs(world, logged):
+    gate = Gate(world)
+    at_the_gate(gate, with_precompensation(gate.step(), world.do("void")), lambda _: drain(0))
+    assert logged("ERROR")[0].endswith("running: gate; in doubt: none; not undone: gate (undo: void)")
 
 
 def test_after_a_pivot_the_run_is_said_to_be_unfinished(world, logged):
@@ -117,11 +137,11 @@ def test_a_cancellation_is_logged_once_in_the_turn_that_it_arrives(world, logged
         first = logged("WARNING")
         task.cancel()
         await turns()
-        return first, task.done()
+        return first, logged("WARNING"), task.done()
 
     whole = chain(world.undoable("a"), world.undone(gate.step(), "gate"))
-    first, done = at_the_gate(gate, whole, look, compensate_on_cancel=True)
-    assert (first, done) == (logged("WARNING"), False)
+    first, later, done = at_the_gate(gate, whole, look, compensate_on_cancel=True)
+    assert (first, done) == (later, False)
     assert first[0].endswith("was cancelled; running: gate; in doubt: none; not undone: a (undo: undo a)")
 
 

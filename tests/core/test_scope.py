@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import threading
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 import pytest
 from returns.result import Failure, Success
@@ -155,7 +155,7 @@ def test_a_steps_refusal_while_a_doubt_is_being_handled_undoes_nothing(either, w
             except ConnectionError:
                 await either.run(fail("no") if authored else world.refuse())
 
-    with suppress() if authored else pytest.raises(ConnectionError):
+    with nullcontext() if authored else pytest.raises(ConnectionError):
         either.play(block)
     assert world.undos() == ["a"] * authored
 

@@ -4,17 +4,18 @@ from collections.abc import Container, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from saga_result._core.options import Options
-from saga_result._model.saga import AnySaga, Around, Invoke, first_of, name_of
+from saga_result._core.options import Options, policy_of
+from saga_result._model.saga import AnySaga, Around, Invoke, Saga, first_of, name_of, succeed
 from saga_result._model.text import printable
 from saga_result._stack.pending import unwind
+from saga_result.testing._trying.functions import Function, hosting
 from saga_result.testing._trying.menu import Menu
 from saga_result.testing._trying.plans import LETTERS, Plan
 from saga_result.testing._trying.player import Player, Request
 from saga_result.testing._trying.records import Breach, Story, Trial
 from saga_result.testing._trying.recovery import Recovery
 from saga_result.testing._trying.saboteur import Saboteur
-from saga_result.testing._trying.scenario import Scenario, Setup, staged
+from saga_result.testing._trying.scenario import Checked, Scenario, Setup, staged
 from saga_result.testing._trying.snapshots import differences
 from saga_result.testing._trying.turns import whose_turn
 from saga_result.testing._trying.waiting import Stuck, Waiter
@@ -41,6 +42,8 @@ class Lab:
             if not set(plan.only + plan.turns) <= set(cast):
                 raise ValueError(f"replay names a run that the scenario does not have: its runs are {cast}")
             sagas = dict(zip(cast, scenario._sagas, strict=True))
+            if plan.durable and any(map(callable, scenario._sagas)):
+                raise TypeError("a SagaScope runs only in process, so durable=True cannot check it: use a @saga body")
             stories = [Story(letter, _title(sagas[letter])) for letter in plan.only or cast]
             trial = Trial(
                 plan, scenario._policy, cast, stories, scenario._snapshot is not None, scenario._invariant is not None
@@ -48,7 +51,7 @@ class Lab:
             self.drops.clear()
             token = current_trial.set(trial)
             try:
-                await _Conductor(self, scenario, trial, snapshots).conduct()
+                await hosting(_Conductor(self, scenario, trial, snapshots).conduct())
             except Stuck as stuck:
                 raise TimeoutError(f'{stuck} (replay="{plan}")').with_traceback(stuck.__traceback__) from None
             finally:
@@ -62,8 +65,10 @@ class Lab:
         return trial
 
 
-def _title(saga: AnySaga) -> str:
+def _title(saga: Checked) -> str:
     """A pipeline has no name, and that of its first step would seem to blame the step."""
+    if not isinstance(saga, Saga):
+        return "the function"  # Until it opens its scope.
     is_pipeline = isinstance(saga, Around) and isinstance(first_of(saga), Invoke)
     return f"the pipeline from {name_of(saga)}" if is_pipeline else name_of(saga)
 
@@ -73,7 +78,8 @@ class _Part:
     """One run of a trial, on its way. Its first round is the saga, and each later one unwinds what is pending."""
 
     story: Story
-    rounds: Iterator[tuple[AnySaga, Options]]
+    rounds: Iterator[tuple[AnySaga, Options]] | None = None  # Until it has begun.
+    function: Function | None = None  # Until it has returned.
     player: Player | None = None
 
 
@@ -82,7 +88,7 @@ class _Conductor:
         self._waiter, self._scenario, self._trial, self._snapshots = lab.waiter, scenario, trial, snapshots
         self._saboteur = Saboteur(trial, lab.menu, lab.waiter, self._delivered)
         self._recovery = Recovery(trial.replays) if trial.plan.durable else None
-        self._parts = {story.letter: _Part(story, self._rounds(story)) for story in trial.stories}  # Until they end.
+        self._parts = {story.letter: _Part(story) for story in trial.stories}  # Until they end.
         self._restarts = 0
 
     async def conduct(self) -> None:
@@ -97,6 +103,8 @@ class _Conductor:
             for part in self._parts.values():
                 if part.player is not None:
                     part.player.abandon()
+                if part.function is not None:
+                    await part.function.close()
         await self._saboteur.land_the_rest()
         if not trial.adrift:
             await self._test_invariant(None)
@@ -116,6 +124,7 @@ class _Conductor:
             reply = recovery.store(asked, player, request.call, reply)
         with self._waiter.watching_body(len(self._parts) > 1):
             player.answer(request, reply)
+        await self._follow_block(part, player)
         if recovery and self._restart_is_due():
             await self._restart(part, player, recovery)
         await self._next_round(part)
@@ -131,6 +140,7 @@ class _Conductor:
     async def _next_round(self, part: _Part) -> None:
         """If the run has no call waiting, go on until it has one or is over."""
         trial, story = self._trial, part.story
+        part.rounds = part.rounds or self._rounds(story, *await self._begin(part))
         while part.player is None or not part.player.waiting:
             if part.player is not None:
                 story.ended(part.player.end, trial.deliveries)
@@ -143,12 +153,46 @@ class _Conductor:
             part.player = Player(story.letter, trial.atlas)
             with self._waiter.watching_body(len(self._parts) > 1):
                 part.player.start(*following)
+            await self._follow_block(part, part.player)
 
-    def _rounds(self, story: Story) -> Iterator[tuple[AnySaga, Options]]:
-        unobserved = self._unobserved()
+    async def _begin(self, part: _Part) -> tuple[AnySaga, Options]:
+        """Give a run's saga and its own options. A function is let go as far as its scope, which has both."""
+        trial, story = self._trial, part.story
+        given = self._scenario._sagas[LETTERS.index(story.letter)]
+        if isinstance(given, Saga):
+            return given, self._unobserved()
+        part.function = function = Function(given, self._waiter, is_first=story.letter == LETTERS[0])
+        await function.begin()
+        if function.opened is None:
+            if len(trial.stories) == 1:
+                raise function.no_scope()
+            part.function = None  # In company, it may rightly find that there is nothing left to do.
+            return succeed(None), {}
+        block, options = function.opened
+        story.name, policy = block.name, policy_of(options)
+        if story is trial.story:
+            trial.policy = policy
+        return block, options
+
+    async def _follow_block(self, part: _Part, player: Player) -> None:
+        """Let a function's own code run, until its run needs a step or is over."""
+        if (function := part.function) is None:
+            return
+        while player.turn is not None:
+            if (request := await function.go_on(player.turn[1])) is None:
+                raise TypeError("the function returned with its SagaScope still open: enter it in a `with` statement")
+            with self._waiter.watching_body(len(self._parts) > 1):
+                player.resume(request)
+        if player.outcome is not None:
+            await function.go_on(player.outcome)
+            part.function = None
+            function.check_ending(player.outcome, player.end)
+
+    def _rounds(self, story: Story, saga: AnySaga, options: Options) -> Iterator[tuple[AnySaga, Options]]:
+        unobserved: Options = {**options, "observers": ()}
         is_observed = story.letter == LETTERS[0] and not self._trial.plan.durable  # A `Journal` takes one run.
-        observers = self._trial.policy.observers if is_observed else ()
-        yield self._scenario._sagas[LETTERS.index(story.letter)], {**unobserved, "observers": observers}
+        observers = self._scenario._policy.observers if is_observed else ()
+        yield saga, {**options, "observers": (*options.get("observers", ()), *observers)}
         if story.adrift or self._trial.replays.divergence:
             return
         yield from self._unwinds(story, unobserved)
@@ -183,7 +227,7 @@ class _Conductor:
         if trial.has_snapshot:
             await recovery.forget(self._snapshot)
         part.player = Player(part.story.letter, trial.atlas)
-        part.player.start(self._scenario._sagas[LETTERS.index(part.story.letter)], self._unobserved())
+        part.player.start(*await self._begin(part))
         divergence = recovery.replay(part.player, next_calls)
         if divergence is not None:
             trial.replays.divergence, trial.replays.after = divergence, after

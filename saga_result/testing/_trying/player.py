@@ -4,6 +4,7 @@ import sys
 from collections.abc import Coroutine, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from saga_result._core import block
 from saga_result._core.attempt import Call
 from saga_result._core.execute import execute
 from saga_result._core.group import Group
@@ -17,7 +18,7 @@ from saga_result._model.saga import AnySaga
 from saga_result._model.step import ABORTED, Reply
 from saga_result.testing._trying.plans import position_in, run_id_of
 
-Answers = Iterable[tuple[Parked, Reply | None]]
+Answers = Iterable[tuple[Parked, Any]]
 
 
 class Request(NamedTuple):
@@ -28,7 +29,7 @@ class Request(NamedTuple):
     position: str
 
 
-class _Evicted(BaseException):
+class Evicted(BaseException):
     """Passes through the bodies of a run that is given up."""
 
 
@@ -39,12 +40,14 @@ class _Ending(Observer):
         self.end = end
 
 
-class Player(Runner, Desk[Call]):
+class Player(Runner, Desk[Call | block.Turn]):
     """Plays one saga once. `waiting` holds a request for each lane that needs a step, and is empty at the end."""
 
     def __init__(self, letter: str, tracer: Tracer) -> None:
         self.tracer = tracer
         self.waiting: list[Request] = []
+        self.turn: tuple[Parked, block.Turn] | None = None  # Set while it waits for the block of a `SagaScope`.
+        self.outcome: Outcome | None = None
         self.time = 0.0  # Steps take none. Only waits move it.
         self._letter = letter
         self._ending = _Ending()
@@ -64,25 +67,36 @@ class Player(Runner, Desk[Call]):
         self.waiting.remove(request)
         self._go_on([(request.parked, reply)])
 
+    def resume(self, request: block.Request, *, abandoned: bool = False) -> None:
+        """Go on with what the block has asked for."""
+        assert self.turn is not None
+        (parked, _), self.turn = self.turn, None
+        self._go_on([(parked, request)], abandoned=abandoned)
+
     def abandon(self) -> None:
         """End the run as an engine's eviction would: its bodies are left, and no further step runs."""
-        eviction = _Evicted()
+        eviction = Evicted()
         while self.waiting:
             stopped, self.waiting = self.waiting, []
             self._go_on([(each.parked, Reply(ABORTED, eviction)) for each in stopped], abandoned=True)
+        if self.turn is not None:
+            self.resume(block.Request(None, eviction), abandoned=True)
 
     def _go_on(self, answers: Answers | None, *, abandoned: bool = False) -> None:
         assert self._work is not None
         try:
             self._work.send(answers)
         except StopIteration as stop:
-            outcome = stop.value
+            self.outcome = outcome = stop.value
         else:
             return
         if type(outcome) is Failed and outcome.kind is ABORT and not abandoned:
             raise outcome.error
 
-    def submit(self, parked: Parked, request: Call) -> None:
+    def submit(self, parked: Parked, request: Call | block.Turn) -> None:
+        if isinstance(request, block.Turn):
+            self.turn = parked, request
+            return
         place = request.place  # Its key may have been renewed, and its position never is.
         self.waiting.append(
             Request(parked, request, position_in(self._letter, f"{place.keys.prefix}-{place.position}"))

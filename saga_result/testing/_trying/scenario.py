@@ -6,11 +6,14 @@ from contextlib import asynccontextmanager
 from typing import Any, Unpack
 
 from saga_result._core.options import Options, policy_of
+from saga_result._model.decorators import BUILDERS
 from saga_result._model.misuse import claim, described
 from saga_result._model.saga import Saga
 from saga_result.testing._trying.freezing import Freezer
 from saga_result.testing._trying.plans import LETTERS
 from saga_result.testing._trying.waiting import Waiter
+
+Checked = Saga[object, object] | Callable[[], object]
 
 
 class Scenario:
@@ -25,6 +28,9 @@ class Scenario:
 
     `alongside` has other sagas on the same world. Each is a run of its own, with the same options but no observers.
 
+    In place of a saga, give a function of no arguments that opens one `SagaScope`, as in `lambda: checkout(order)`. Its
+    run has the options of that scope. In `alongside` it must use `async with`.
+
     >>> from saga_result import plain_step
     >>> seats = {"4A"}
     >>> Scenario(plain_step(seats.discard)("4A"), snapshot=lambda: seats, compensate_on_cancel=True)
@@ -33,21 +39,21 @@ class Scenario:
 
     def __init__(
         self,
-        saga: Saga[object, object],
+        saga: Checked,
         /,
         *,
         snapshot: Callable[[], object] | None = None,
         invariant: Callable[[], object] | None = None,
-        alongside: Iterable[Saga[object, object]] = (),
+        alongside: Iterable[Checked] = (),
         ignore: Iterable[str | type] = (),
         **options: Unpack[Options],
     ) -> None:
-        claim(saga, "a Scenario needs a saga")
+        _claim(saga, "a Scenario needs a saga")
         if isinstance(alongside, Saga) or not isinstance(alongside, Iterable):
             raise TypeError(f"alongside must be a list of sagas, as in alongside=[other], got {described(alongside)}")
         self._sagas = [saga, *alongside]
         for other in self._sagas[1:]:
-            claim(other, "each of alongside must be a saga")
+            _claim(other, "each of alongside must be a saga")
         if len(self._sagas) > len(LETTERS):
             raise ValueError(f"alongside takes at most {len(LETTERS) - 1} sagas, and one or two find most races")
         if snapshot is None and invariant is None:
@@ -55,6 +61,8 @@ class Scenario:
         for name, function in {"snapshot": snapshot, "invariant": invariant}.items():
             if function is not None and not callable(function):
                 raise TypeError(f"{name} must be a function, got {described(function)}: write `{name}=lambda: ...`")
+        if options.keys() - {"observers"} and all(map(callable, self._sagas)):
+            raise TypeError("a function is checked with the options of its own SagaScope: give them to that")
         self._freezer = Freezer(ignore)
         self._snapshot = snapshot
         self._invariant = invariant
@@ -63,6 +71,13 @@ class Scenario:
 
     def __repr__(self) -> str:
         return f"<Scenario of {self._sagas[0]!r}>"
+
+
+def _claim(given: object, problem: str) -> None:
+    if inspect.iscoroutine(given):
+        raise TypeError(f"{problem} or a function, got {described(given)}: write `lambda: checkout(order)`")
+    if not callable(given) or getattr(given, "__globals__", None) is BUILDERS:
+        claim(given, problem)
 
 
 Setup = Callable[[], Scenario | Awaitable[Scenario] | Iterator[Scenario] | AsyncIterator[Scenario]]

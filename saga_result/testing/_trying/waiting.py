@@ -32,7 +32,7 @@ class Stuck(BaseException):
 class Waiter:
     def __init__(self, patience: float | None, *, private_loop: bool) -> None:
         self.patience = patience
-        self._private = private_loop
+        self.has_private_loop = private_loop
         self._loop: PrivateLoop | None = None
         self._context = copy_context()  # One for both halves of a `setup` that yields.
         self._running: tuple[str | None, float] | None = None  # A step's name, or None for a body, and since when.
@@ -42,7 +42,7 @@ class Waiter:
         """The value of what may be an awaitable."""
         if not inspect.isawaitable(answer) or isinstance(answer, Saga):
             return answer
-        return await (self._wait(_awaited(answer), self._context) if self._private else answer)
+        return await (self._wait(_awaited(answer), self._context) if self.has_private_loop else answer)
 
     async def deliver(self, call: Call, context: Context) -> Reply:
         """Call a step for real, on this thread."""
@@ -73,10 +73,10 @@ class Waiter:
 
         async with asyncio.timeout(self.patience) as deadline:
             reply = await finish_timed(call, reply)
-        return Reply(reply.verdict, Stuck(self._complaint(call.step.name))) if deadline.expired() else reply
+        return Reply(reply.verdict, Stuck(self.complaint(call.step.name))) if deadline.expired() else reply
 
     async def _wait(self, work: Coroutine[Any, Any, T], context: Context) -> T:
-        if not self._private:
+        if not self.has_private_loop:
             return await _in_context(work, context)
         if self._loop is None:
             from saga_result._local.loop import PrivateLoop
@@ -110,7 +110,7 @@ class Waiter:
         def on_signal(*_: object) -> None:
             if self._running is not None and self._running is self._overdue:
                 name, self._running = self._running[0], None
-                raise Stuck(self._complaint(name))
+                raise Stuck(self.complaint(name))
 
         def watch() -> None:
             while not over.wait(patience / 4):
@@ -120,7 +120,7 @@ class Waiter:
                     if can_signal:
                         signal.pthread_kill(caller, signal.SIGURG)
                     else:
-                        print(self._complaint(running[0]), file=sys.stderr, flush=True)
+                        print(self.complaint(running[0]), file=sys.stderr, flush=True)
 
         if can_signal:  # SIGURG is ignored by default, and no test runner uses it.
             stack.callback(signal.signal, signal.SIGURG, signal.signal(signal.SIGURG, on_signal))
@@ -129,7 +129,7 @@ class Waiter:
         stack.callback(watchdog.join)
         stack.callback(over.set)
 
-    def _complaint(self, step: str | None) -> str:
+    def complaint(self, step: str | None) -> str:
         if step is None:
             return (
                 f"a body did not go on within {self.patience:g} s. check_saga plays all the runs on one thread, so a "
