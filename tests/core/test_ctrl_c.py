@@ -169,6 +169,13 @@ def test_g07_a_second_ctrl_c_ends_the_wait_for_a_step(kind, shape):
     assert books == [["a", "b"], "<UndoStack: undo_a>", ["c!"]]
 
 
+@each_kind
+def test_g04_a_second_ctrl_c_between_the_steps_of_an_action_leaves_it_in_doubt(kind):
+    *books, errors = interrupt(kind, "bare", "a undo_a b+press+press+c undo_all")
+    assert books == [["a", "b"], "<UndoStack: undo_a>", ["b"]]
+    assert "in doubt: b; not undone: a" in errors
+
+
 @pytest.fixture
 def handler():
     """Sets the SIGINT handler for one test."""

@@ -3,7 +3,6 @@
 import gc
 import signal
 import sys
-from itertools import count
 
 import pytest
 
@@ -42,13 +41,14 @@ class AtCall:
 def presses(shape, **how):
     """Each place where Ctrl-C can be pressed, and what came of it."""
     ctrl_c.trial(shape, AtCall(0), **how)  # So that no import is interrupted.
-    for nth in count(1):
+    gc.collect()
+    ctrl_c.trial(shape, never := AtCall(0), **how)
+    for nth in range(1, 1 - never.left):  # Counted once, because asyncio also walks over the tasks of earlier trials.
         press = AtCall(nth)
         trial = ctrl_c.trial(shape, press, **how)
-        if press.where is None:
-            gc.collect()  # Sagas that were never run must not warn in a later test.
-            return
-        yield press.where, trial
+        if press.where is not None:
+            yield press.where, trial
+    gc.collect()  # Sagas that were never run must not warn in a later test.
 
 
 def is_inside_a_step():

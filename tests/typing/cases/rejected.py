@@ -80,8 +80,9 @@ def decorators() -> None:
     plain_step(plain, fails=Declined)  # type: ignore[arg-type, type-var]  # pyright: ignore[reportArgumentType, reportCallIssue]
     step(timeout="1s")  # type: ignore[call-overload]  # pyright: ignore[reportArgumentType]
     step(retries=3)  # type: ignore[call-overload]  # pyright: ignore[reportCallIssue]
-    Retry(on=OSError, when=True)  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]
-    Retry(on=OSError, within="1h")  # type: ignore[arg-type]  # pyright: ignore[reportArgumentType]
+    Retry(attempts=3)  # type: ignore[call-overload]  # pyright: ignore[reportCallIssue]
+    Retry(on=OSError, when=True)  # type: ignore[call-overload]  # pyright: ignore[reportArgumentType]
+    Retry(on=OSError, within="1h")  # type: ignore[call-overload]  # pyright: ignore[reportArgumentType]
 
 
 def graphs(order: Order) -> None:
