@@ -25,6 +25,7 @@ class OnCall:
     def __init__(self, engine: Engine, bank: Bank, payout: Payout, dice: Random, tally: Counter[str]) -> None:
         self._engine, self._bank, self._payout, self._dice, self._tally = engine, bank, payout, dice, tally
         self._calm_visits, self._acted = 0, time.monotonic()
+        self._settled: set[str] = set()  # The runs that were settled by hand, which may then only be dismissed.
 
     async def recall(self) -> None:
         await self._decide(self._payout.id, ("roll_back",), running=True)
@@ -39,7 +40,7 @@ class OnCall:
             bank.sql("UPDATE payouts SET pinned = release WHERE id = ?", payout.id)
         quiet, is_held = bank.quiet_for(payout), saga.decided or "dismiss" not in saga.decisions
         if is_held and calm and min(quiet, time.monotonic() - self._acted) > _WAIT:
-            self._act("halts the workflow, which no release will replay", "halt as the only way")
+            self._act("halts the workflow, which has not got going", "halt after waiting")
             await self._engine.halt(id)
         # A request may still be on its way to the bank, above all from a workflow that was cut short.
         elif not saga.decided and quiet > (TIMEOUT if saga.state == "unknown" else 1):
@@ -48,6 +49,9 @@ class OnCall:
             await self._choose(saga)
 
     async def _choose(self, saga: StuckSaga) -> None:
+        if saga.run_id in self._settled:
+            await self._decide(saga.id, ("dismiss",))
+            return
         dice, landed = self._dice, self._bank.landed(saga.run_id)
         unaccounted = [landed[key][0] for key in self._suspects(saga, landed) if landed[key][1] > 0]
         honest: list[Decision] = [("retry",)] * ("retry" in saga.decisions)
@@ -88,6 +92,7 @@ class OnCall:
         if not self._bank.standing(self._payout)["pay"]:
             self._reverse("fee")
             self._reverse("debit")
+        self._settled.add(saga.run_id)
         self._tally["dismiss as the only way"] += forced
         await self._insist(saga.id, ("dismiss",))
 
