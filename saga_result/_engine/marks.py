@@ -25,6 +25,7 @@ _DIVERGED = (
     "the saga does not ask for the same steps with the same arguments when it runs again, as happens if its body "
     "draws an id or reads the clock. Roll back, or finish it by hand and dismiss"
 )
+_FORGOTTEN = "steps from before a restart may stand, so the undos wait. Reverse those by hand. Then roll back"
 _MISSING = "an undo is missing, so the earlier ones wait. If that step did land, reverse it by hand. Then roll back"
 
 
@@ -40,14 +41,14 @@ def is_stuck(ended: Ended) -> bool:
     return bool(ended.end.pending or ended.doubts)
 
 
-def ways_on(ended: Ended, memory: Memory, *, diverged: bool) -> Ways:
+def ways_on(ended: Ended, memory: Memory, *, diverged: bool, forgotten: bool) -> Ways:
     outcome, books = ended.outcome, ended.run.books
     failures = memory.failures()
     if not isinstance(outcome, Failed):
         return Ways(False, [], "the saga has succeeded")
     if outcome.kind is ROLLBACK and ended.unwound_for is not None:
         failed = [each for each in failures if each.call.lane.undoing]
-        return Ways(True, failed, _MISSING if books.missing else None)
+        return Ways(True, failed, _MISSING if books.missing else _FORGOTTEN if forgotten else None)
     last = [each for each in failures if memory.is_last_word(each)]
     from_step = outcome.place is not None or outcome.kind in (CANCELLATION, DEADLINE)
     if outcome.kind is EXCEPTION and not from_step and not failures and ended.unwound_for is None:

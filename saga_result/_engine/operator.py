@@ -243,7 +243,8 @@ def _not_stuck(workflow: Workflow) -> OperatorError:
 
 def _marked(workflow: Workflow, note: Note, mark: Mark) -> Case:
     state: Literal["parked", "stuck"] = "parked" if mark["parked"] and workflow.active else "stuck"
-    return Case(workflow, _saga(workflow, note, mark, mark, state, mark["closed"], mark["remark"]), mark)
+    remark = workflow.halted if workflow.active and workflow.halted else mark["remark"]
+    return Case(workflow, _saga(workflow, note, mark, mark, state, mark["closed"], remark), mark)
 
 
 def _merged(recorded: Remains, halt: Remains | None) -> Remains:

@@ -156,8 +156,9 @@ class Recovering(Durable):
 
     async def call(self, call: Call, attempts: Callable[[], Awaitable[Reply]]) -> Reply:
         reply = await self._recall.recall(call) if self._recall else None
-        self._asked.add(call.place.key)
         reply = reply or await self._before_attempts(call) or await attempts()
+        if reply.verdict is not UNSENT:
+            self._asked.add(call.place.key)
         self._memory.remember(call, reply)
         if self._told_to_stop:
             self.stop(call.lane.run)
@@ -185,7 +186,7 @@ class Recovering(Durable):
         serial, remark, diverged = 0, None, False
         while is_stuck(ended := self._with_forgotten(ended)):
             await self._settle_others(ended)
-            ways = ways_on(ended, self._memory, diverged=diverged)
+            ways = ways_on(ended, self._memory, diverged=diverged, forgotten=bool(self._forgotten()))
             decision = await self._ask(ended, ways, serial, remark)
             if decision is None:
                 return ended

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -68,13 +68,19 @@ class Checkpoints(Rounds, Recovering):
         self._stored = max((step["function_id"] for step in start.steps if is_ours(step)), default=0)  # ...of all.
         self._request: Decision | None = start.written.get(DECISION)
         self._polled = time.monotonic()
-        self._taken_over = self._heard = False
+        self._taken_over = self._heard = self._has_called = False
 
     def close(self) -> None:
         self._on_loop.close()
         self._holders.close()
 
     # Steps.
+
+    async def call(self, call: Call, attempts: Callable[[], Awaitable[Reply]]) -> Reply:
+        if not self._has_called and call.lane.undoing is None:
+            self._start.origin["first"] = {"name": call.step.name, "key": call.place.key}  # It goes with the header.
+        self._has_called = True
+        return await super().call(call, attempts)
 
     async def perform(self, turns: Sequence[Turn]) -> Sequence[Reply]:
         slots, blocking = [(turn, DBOS.reserve_step()) for turn in turns], self._blocking

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from contextvars import Context
+from datetime import UTC, datetime
 from functools import partial
 from typing import TypeVar
 
@@ -21,6 +22,21 @@ async def _outside_the_workflow(query: Callable[[], T]) -> T:
 async def status_of(workflow_id: str) -> WorkflowStatus | None:
     query = partial(DBOS.list_workflows, workflow_ids=[workflow_id], load_input=False, load_output=False)
     return next(iter(await _outside_the_workflow(query)), None)
+
+
+async def ended_before(status: WorkflowStatus) -> list[WorkflowStatus]:
+    """Some of the latest workflows of its application version that had ended by the time that this one was made."""
+    made = datetime.fromtimestamp((status.created_at or 0) / 1000, UTC).isoformat()
+    query = partial(
+        DBOS.list_workflows,
+        completed_before=made,
+        app_version=status.app_version,
+        limit=1000,
+        sort_desc=True,
+        load_input=False,
+        load_output=False,
+    )
+    return await _outside_the_workflow(query)
 
 
 async def steps_of(workflow_id: str, *, outputs: bool = False) -> list[StepInfo]:

@@ -9,11 +9,11 @@ saga_result.open, saga_result.stuck     flags that PostgreSQL can search by
 import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from dbos import StepInfo, WorkflowStatus
 
-from saga_result._engine import HEADER, Moment, moment
+from saga_result._engine import HEADER, Item, Moment, moment
 
 ORIGIN, DECISION, DISMISSED = f"{HEADER}.workflow", f"{HEADER}.decision", f"{HEADER}.dismissed."
 OPEN, STUCK = f"{HEADER}.open", f"{HEADER}.stuck"
@@ -29,6 +29,7 @@ class Origin(TypedDict):
     since: int  # Sagas at earlier positions were begun under format 1.
     positional: list[int]  # Those that may have been, and so have its keys.
     last: int  # The position of the latest saga that has ever begun.
+    first: NotRequired[Item]  # That saga's first step, which may land before it has a checkpoint.
 
 
 def is_forked_copy(status: WorkflowStatus) -> bool:

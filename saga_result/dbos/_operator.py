@@ -162,6 +162,8 @@ class SystemDatabase(Engine):
         if workflow.active and not waits:
             self._wait_for_its_end(id)
         self._store(workflow, decision)
+        if decision["verb"] == "dismiss":  # It must hold even if the workflow is cancelled before it hears.
+            await self.dismiss(workflow, decision)
         if not waits:
             self._rewind(id, mark)
         elif mark is not None:

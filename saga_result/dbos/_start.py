@@ -17,7 +17,7 @@ from saga_result._engine import (
     run_id_after_restart,
     run_id_from,
 )
-from saga_result.dbos._database import status_of, steps_of
+from saga_result.dbos._database import ended_before, status_of, steps_of
 from saga_result.dbos._notes import (
     DECISION,
     DISMISSED,
@@ -50,7 +50,9 @@ async def start_of(status: WorkflowStatus, position: int) -> Start:
     unknown = ORIGIN not in written and (status.dequeued_at is not None or may_have_run_before(status))
     old = position < written.get(ORIGIN, {}).get("since", 0)
     dismissed = {key.removeprefix(DISMISSED) for key in written if key.startswith(DISMISSED)}
-    steps = await steps_of(workflow_id) if note or unknown or old or dismissed or is_requeued(status) else []
+    may_be_rewound = is_requeued(status) or "halt" in written.get(HEADER, ()) or (note is not None and "mark" in note)
+    wanted = note or unknown or old or dismissed or may_be_rewound
+    steps = await steps_of(workflow_id) if wanted or may_have_run_before(status) else []
     kept = {each.key for each in timeline_of(steps)}
     steps = [step for step in steps if step["function_id"] > position]
     if is_forked_copy(status):
@@ -63,7 +65,8 @@ async def start_of(status: WorkflowStatus, position: int) -> Start:
     if ORIGIN not in written and own and _POSITIONAL.fullmatch(own[0].key):
         origin["since"] = position + 1
     elif ORIGIN not in written and not own and may_have_run_before(status) and not status.forked_from:
-        origin["positional"] = [position]  # Format 1 wrote nothing before its first step, which may have landed.
+        # Format 1 wrote nothing before its first step, which may have landed.
+        origin["positional"] = [] if await _is_newer_than_format_1(status) else [position]
 
     if note is not None or run_id in dismissed:
         progress = max((step["function_id"] for step in steps if is_ours(step)), default=0)
@@ -73,10 +76,18 @@ async def start_of(status: WorkflowStatus, position: int) -> Start:
         known = note or {"run_id": run_id, "name": status.name, "label": None}
         run_id = run_id_after_restart(known, workflow_id, begun=bool(own), progress=progress, dismissed=is_dismissed)
     forgotten = []
-    if position <= origin["last"] and is_requeued(status) and (note is None or note["run_id"] == run_id):
+    if position <= origin["last"] and may_be_rewound and (note is None or note["run_id"] == run_id):
         forgotten = [each for each in _forgotten(run_id, note, written, kept) if not is_of_undo(each["key"] or "")]
+    first, vouched = origin.get("first"), written.get(DECISION, {}).get("halted")
+    if first and (key := str(first["key"])).startswith(run_id) and key not in kept and not vouched:
+        forgotten.append(first)  # A deploy may have put another step before it.
     origin["last"] = max(origin["last"], position)
     return Start(run_id, origin, note, written, forgotten, steps)
+
+
+async def _is_newer_than_format_1(status: WorkflowStatus) -> bool:
+    """Workers of the two formats never run side by side. So it is, if format 2 had run a saga before it was made."""
+    return any(HEADER in (each.attributes or ()) for each in await ended_before(status))
 
 
 def _forgotten(run_id: str, note: Note | None, written: dict[str, Any], kept: set[str]) -> list[Item]:

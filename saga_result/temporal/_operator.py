@@ -161,9 +161,10 @@ class Namespace(Engine):
     async def _workflow(self, truth: Noted, current: Noted, decisions: bool) -> Workflow:
         run, written = truth
         assert isinstance(current.run, WorkflowExecutionDescription)
-        attempt, events = current.run.raw_description.pending_workflow_task.attempt, []
+        task = current.run.raw_description.pending_workflow_task
+        attempt, events = task.attempt, []
         running = current.run.status is Status.RUNNING
-        if running and (decisions or attempt > 1 or truth is not current):
+        if running and (decisions or task.HasField("scheduled_time") or truth is not current):
             events = await history_of(self._client, run.id, current.run.run_id)
         # A reset or a retry has the chain's notes only once it has written one of its own.
         follows = running and truth is not current and notes.run_before(events) is not None
@@ -179,9 +180,10 @@ class Namespace(Engine):
         marks: list[tuple[str | None, int | None]]
         marks = [(note["run_id"], note["mark"]["serial"]) for note in notes_in(written).values() if "mark" in note]
         marks = marks or [(written.get(HEADER, {}).get("run_id"), None)]
-        decision = next(
-            (each for each in await self._signals(events) if (each["run_id"], each["serial"]) in marks), None
-        )
+        decided = await self._signals(events)
+        if events and task.HasField("started_time") and (reason := notes.reopened_for(events)) is not None:
+            decided.append(reason)  # A signal is not in the history until the task that it arrived in has ended.
+        decision = next((each for each in decided if (each["run_id"], each["serial"]) in marks), None)
         since = (run.close_time or run.start_time).timestamp()
         return Workflow(run.id, run.workflow_type, written, active, halted, since, decision, run.run_id)
 

@@ -1,5 +1,7 @@
 """What only DBOS does to a saga."""
 
+import time
+
 import pytest
 from dbos import DBOS as Dbos
 from returns.result import Success
@@ -74,3 +76,27 @@ def test_a_replay_that_diverges_is_listed_and_goes_on_once_the_code_is_back(engi
     engine.operator.retry(id)
     assert (engine.outcome(id), services.effects) == (PAID, ["reserve", "debit", "credit"])
     assert engine.is_settled(id)
+
+
+def test_a_workflow_that_is_resumed_before_its_saga_began_has_keys_by_name(engine):
+    engine.strand()
+    time.sleep(1)  # An older SQLite keeps the time that a workflow was made in whole seconds.
+    id = engine.strand(lambda: 1 / 0)
+    PLANS[id].saga = payout
+    engine.restart(id)
+    assert engine.outcome(id) == PAID
+    assert "-debit-" in services.keys["debit"][-1]
+
+
+def test_a_first_step_with_no_checkpoint_is_in_doubt_if_a_deploy_puts_a_refusal_before_it(engine):
+    gate = services.hold("debit")
+    id = engine.start(lambda: with_compensation(debit(), refund))
+    assert services.reached["debit"].wait(30)
+    engine.halt(id)
+    gate.set()
+    eventually(lambda: any(each.in_doubt for each in engine.listed(id)))
+    PLANS[id].saga = lambda: screen().bind(lambda _: with_compensation(debit(), refund))
+    services.refusing = {"screen"}
+    Dbos.resume_workflow(id)
+    engine.outcome(id)
+    assert [step.name for step in engine.find(id).in_doubt] == ["debit"]
