@@ -102,6 +102,8 @@ def on_dbos(url, is_async):
         engine.operator = dbos.Operator(client)
         try:
             yield engine
+            # A workflow that is still waiting when DBOS shuts down would keep the process from exiting.
+            eventually(lambda: not client.list_workflows(status=["PENDING", "ENQUEUED"]), "the end of every workflow")
         finally:
             client.destroy()
 
