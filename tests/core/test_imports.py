@@ -12,8 +12,8 @@ import saga_result
 
 PACKAGE = Path(saga_result.__file__).parent
 
-OPTIONAL = {"testing", "otel", "temporal", "dbos", "resonate", "_wire", "_engine"}
-OPTIONAL |= {"hypothesis", "opentelemetry", "temporalio", "pydantic", "anyio"}
+OPTIONAL = {"testing", "otel", "temporal", "dbos", "resonate", "_wire", "_engine", "_database"}
+OPTIONAL |= {"hypothesis", "opentelemetry", "temporalio", "pydantic", "anyio", "sqlalchemy", "django"}
 PURE = {"__future__", "collections", "contextvars", "dataclasses", "enum", "functools", "heapq"}
 PURE |= {"itertools", "math", "returns", "saga_result", "sys", "types", "typing"}
 
