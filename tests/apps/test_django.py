@@ -63,3 +63,11 @@ def test_each_error_has_its_status_and_leaves_nothing(buy, change, status):
 def test_a_failed_commit_undoes_the_charge_and_the_reservation(buy, gateway):
     assert buy(customer=2) == (404, 5, 0, 0)
     assert gateway.served == {"/charges": 1, "/voids": 1}
+
+
+def test_it_passes_the_checker(site):
+    command = [sys.executable, "-m", "tests.apps.django_check"]
+    ran = subprocess.run(command, env=ENV | site[1], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert "steps: reserve, charge\n" in ran.stdout
+    assert "void" in ran.stdout and "release" in ran.stdout

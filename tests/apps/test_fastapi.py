@@ -1,13 +1,19 @@
 """examples/checkout_api.py under a real uvicorn."""
 
+import asyncio
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 import httpx
 import pytest
+from sqlalchemy import delete, func, select, update
 
+from saga_result.testing import Scenario, check_saga_async
 from tests.apps.conftest import Server, until
+
+import checkout_api
 
 UVICORN = "uvicorn checkout_api:app --host 127.0.0.1 --port {port} --timeout-graceful-shutdown "
 
@@ -121,3 +127,29 @@ def test_sigterm_logs_what_stands_when_the_rollback_outlasts_the_drain(tmp_path,
     during_the_drain = shop.log.read_text().partition("Waiting for application shutdown")[2]
     during_the_drain = during_the_drain.partition("Application shutdown complete")[0]
     assert any("reserve" in line and "Payments.charge" in line for line in during_the_drain.splitlines())
+
+
+def test_it_passes_the_checker_alongside_itself(gateway):
+    async def snapshot():
+        async with checkout_api.sessions() as session:
+            left = await session.scalar(select(checkout_api.Stock.quantity))
+            orders = await session.scalar(select(func.count()).select_from(checkout_api.Order))
+        return {"left": left, "orders": orders, "charged": gateway.total()}
+
+    async def setup():
+        gateway.reset()
+        async with checkout_api.sessions.begin() as session:
+            await session.execute(update(checkout_api.Stock).values(quantity=5))
+            await session.execute(delete(checkout_api.Order))
+        cart = checkout_api.Cart(item="kettle", quantity=3, card="good")
+        buy = partial(checkout_api.checkout, cart, checkout_api.Payments(client))
+        return Scenario(buy, alongside=[buy], snapshot=snapshot)
+
+    async def check():
+        async with checkout_api.open_database("sqlite+aiosqlite://"), client:
+            return await check_saga_async(setup)
+
+    client = httpx.AsyncClient(base_url="http://payments", transport=httpx.ASGITransport(gateway))
+    report = asyncio.run(check())
+    assert set(report.undos) == {"release", "Payments.void", "withdraw"}
+    assert not any("sample" in note for note in report.notes)

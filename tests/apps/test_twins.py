@@ -13,6 +13,7 @@ from returns.pipeline import is_successful
 from sqlalchemy.dialects.sqlite.aiosqlite import SQLiteDialect_aiosqlite
 from sqlalchemy.ext.asyncio import create_async_engine
 
+from saga_result.testing import Scenario, check_saga
 from tests.apps.conftest import ROOT, until
 
 PAGE = (ROOT / "docs" / "migrating.md").read_text()
@@ -54,6 +55,10 @@ class Shop:
             return buying.result() is None or is_successful(buying.result())
         return False
 
+    def restock(self):
+        with closing(sqlite3.connect(self.path)) as db:
+            db.executescript('UPDATE stock SET "left" = 1; DELETE FROM orders')
+
     def state(self):
         """The kettles left, the orders, and the cents charged."""
         with closing(sqlite3.connect(self.path)) as db:
@@ -67,9 +72,9 @@ def shop(request, tmp_path, monkeypatch, gateway):
     monkeypatch.setitem(sys.modules, "migrating", page)
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", PAGE)), vars(page))
-    with closing(sqlite3.connect("shop.db")) as db:
-        db.executescript('UPDATE stock SET "left" = 1; DELETE FROM orders')
-    return Shop(page, request.param, tmp_path / "shop.db", gateway)
+    shop = Shop(page, request.param, tmp_path / "shop.db", gateway)
+    shop.restock()
+    return shop
 
 
 @pytest.fixture
@@ -132,3 +137,15 @@ def test_a_void_that_fails_holds_back_the_release(shop, gateway, caplog):
     gateway.faults["/voids"] = ["down"] * 3
     assert shop.buy(card="flaky") == (False, (0, 0, 3000))
     assert re.search("not undone: .*reserve", caplog.text)
+
+
+@pytest.mark.parametrize("shop", ["checkout"], indirect=True)
+def test_the_saga_passes_the_checker(shop, gateway):
+    async def setup():
+        gateway.reset()
+        shop.restock()
+        yield Scenario(lambda: shop.checkout(shop.page.Cart("kettle", "good", 3000)), snapshot=shop.state)
+        await shop.page.sessions.kw["bind"].dispose()
+
+    shop.page.payments = httpx.AsyncClient(base_url="http://payments", transport=httpx.ASGITransport(gateway))
+    assert set(check_saga(setup).undos) == {"release", "void", "withdraw"}
