@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-MODULES = ["", ".testing", ".otel", ".dbos", ".temporal", ".resonate"]
+MODULES = ["", ".pointfree", ".testing", ".sqlalchemy", ".django", ".otel", ".dbos", ".temporal", ".resonate"]
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
