@@ -29,9 +29,9 @@ class Driver:
         """What the block is handling, if that is a cancellation of the run."""
         return None
 
-    def withdrawn(self) -> bool:
-        """Whether the run was cancelled from inside the block, by something that has since taken that back."""
-        return False
+    def withdrawn(self) -> BaseException | None:
+        """The run's cancellation, if something inside the block asked for it and has since taken that back."""
+        return None
 
 
 # `check_saga` sets this, to play the run itself. It is given the block, its options and whether it is async.

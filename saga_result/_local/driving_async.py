@@ -17,7 +17,8 @@ class InThisTask(Driver):
         task = asyncio.current_task()
         if task is None:
             raise RuntimeError("`async with SagaScope()` needs an asyncio task: start it with asyncio.run")
-        self._task, self._cancels, self._was_cancelled = task, task.cancelling(), False
+        self._task, self._cancels = task, task.cancelling()
+        self._cancellation: BaseException | None = None
         self._runner = Threaded()
         self._work = execute(block, self._runner, options)
 
@@ -44,8 +45,8 @@ class InThisTask(Driver):
         # Awaiting some other task that was cancelled raises the same exception, and does not cancel this one.
         if not isinstance(handling, asyncio.CancelledError) or self._task.cancelling() <= self._cancels:
             return None
-        self._was_cancelled = True
+        self._cancellation = handling
         return handling
 
-    def withdrawn(self) -> bool:
-        return self._was_cancelled and self._task.cancelling() <= self._cancels
+    def withdrawn(self) -> BaseException | None:
+        return self._cancellation if self._task.cancelling() <= self._cancels else None

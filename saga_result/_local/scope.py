@@ -6,7 +6,7 @@ from typing import Generic, Self, TypeVar, Unpack, cast
 
 from saga_result._core.block import Block, Request, Turn, passing
 from saga_result._core.options import Options, policy_of
-from saga_result._core.outcomes import CANCELLATION, REFUSAL, Failed, Outcome
+from saga_result._core.outcomes import ABORT, CANCELLATION, REFUSAL, Failed, Outcome
 from saga_result._core.turns import drive
 from saga_result._local.driving import Driver, OnThisThread, stand_in
 from saga_result._model.dropped import Watch
@@ -142,8 +142,8 @@ class SagaScope(Generic[E]):
             )
         if self._busy:
             return RuntimeError("a step or a body cannot use the SagaScope that is running it: call it from the block")
-        if handling is self._outside and self._driver.withdrawn():
-            return _cut_short()
+        if handling is self._outside and (withdrawn := self._driver.withdrawn()) is not None:
+            return _cut_short(withdrawn)
         return None
 
     async def _advance(self, request: Request | None) -> Turn | Outcome:
@@ -154,6 +154,9 @@ class SagaScope(Generic[E]):
             answer = await self._driver.advance(request)
             if not isinstance(answer, Turn):
                 self._outcome = answer
+        except GeneratorExit as closing:  # The run has been closed with its caller, and has made its report.
+            self._outcome = Failed(ABORT, closing)
+            raise
         finally:
             self._busy = False
         return answer
@@ -162,6 +165,8 @@ class SagaScope(Generic[E]):
         if self._busy:
             raise RuntimeError("a SagaScope cannot be left while it is running a saga: leave it where it was entered")
         self._left = True
+        if isinstance(exception, TimeoutError) and (withdrawn := self._driver.withdrawn()) is not None:
+            exception = withdrawn if exception.__cause__ is withdrawn else exception  # It is no second failure.
         request = Request(None, exception, None, self._watch.close())
         while isinstance(answer := await self._advance(request), Turn):
             pass  # Ctrl-C has come between the request and its effect. The run has noted it.
@@ -180,9 +185,9 @@ class SagaScope(Generic[E]):
                 "the block of a SagaScope swallowed a refusal, and has been rolled back: catch Exception and not "
                 "BaseException, and do not return from a `finally`"
             )
-        if outcome.kind is CANCELLATION and self._driver.withdrawn():
+        if outcome.kind is CANCELLATION and (withdrawn := self._driver.withdrawn()) is not None:
             # Nobody outside the block asked for it, so nobody there expects a CancelledError.
-            raise exception if isinstance(exception, Exception) else _cut_short()
+            raise exception if isinstance(exception, Exception) else _cut_short(withdrawn)
         raise outcome.error
 
     def _is_in_block(self, frame: FrameType | None) -> bool:
@@ -201,8 +206,10 @@ def _taken(answer: Turn | Outcome) -> object:
     return answer.value
 
 
-def _cut_short() -> TimeoutError:
-    return TimeoutError(
+def _cut_short(cancellation: BaseException) -> TimeoutError:
+    error = TimeoutError(
         "a timeout or a task group inside the block cancelled a saga of this SagaScope, so its run cannot go on: "
         "to go on after a slow step, give the step a timeout="
     )
+    error.__cause__ = cancellation
+    return error
