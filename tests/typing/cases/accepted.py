@@ -236,7 +236,9 @@ class Alarm(Observer):
     def on_event(self, event: Event) -> None: ...
 
     def on_end(self, end: RunEnd) -> None:
-        assert_type(end.outcome, Literal["committed", "rolled back", "rollback failed", "stopped", "suspended"])
+        assert_type(
+            end.outcome, Literal["committed", "rolled back", "rollback failed", "stopped", "unfinished", "suspended"]
+        )
         assert_type((end.error, end.raised, end.time), tuple[object, bool, float])
         assert_type((end.pending, end.in_doubt), tuple[UndoStack, tuple[str, ...]])
 
