@@ -77,7 +77,13 @@ def _claim(given: object, problem: str) -> None:
     if inspect.iscoroutine(given):
         raise TypeError(f"{problem} or a function, got {described(given)}: write `lambda: checkout(order)`")
     if not callable(given) or getattr(given, "__globals__", None) is BUILDERS:
-        claim(given, problem)
+        return claim(given, problem)
+    try:
+        inspect.signature(given).bind()
+    except TypeError:
+        needy = f"{problem}, or a function of no arguments, got {described(given)}"
+        raise TypeError(f"{needy}: write `lambda: checkout(order)`") from None
+    return None
 
 
 Setup = Callable[[], Scenario | Awaitable[Scenario] | Iterator[Scenario] | AsyncIterator[Scenario]]
