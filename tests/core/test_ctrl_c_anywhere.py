@@ -43,7 +43,8 @@ def presses(shape, **how):
     ctrl_c.trial(shape, AtCall(0), **how)  # So that no import is interrupted.
     gc.collect()
     ctrl_c.trial(shape, never := AtCall(0), **how)
-    for nth in range(1, 1 - never.left):  # Counted once, because asyncio also walks over the tasks of earlier trials.
+    # A run makes about 1,500 calls. Any more are asyncio walking over the tasks that pytest's captured log keeps alive.
+    for nth in range(1, min(1 - never.left, 2500)):
         press = AtCall(nth)
         trial = ctrl_c.trial(shape, press, **how)
         if press.where is not None:
