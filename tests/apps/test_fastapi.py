@@ -129,6 +129,7 @@ def test_sigterm_logs_what_stands_when_the_rollback_outlasts_the_drain(tmp_path,
     assert any("reserve" in line and "Payments.charge" in line for line in during_the_drain.splitlines())
 
 
+@pytest.mark.timeout(900)  # Some 700 trials, each on a database.
 def test_it_passes_the_checker_alongside_itself(gateway):
     async def snapshot():
         async with checkout_api.sessions() as session:

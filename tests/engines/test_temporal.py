@@ -151,7 +151,7 @@ def test_the_plugin_refuses_what_could_not_run():
         ([vague], TypeError, "has none for: order, return"),
         ([local], TypeError, "cannot be resolved"),
         ([Bank.withdraw], TypeError, "give it on an instance"),
-        ([print], TypeError, "takes steps"),
+        ([print], TypeError, "must be steps"),
     ]:
         with pytest.raises(kind, match=message):
             temporal.SagaPlugin(steps=steps)

@@ -383,5 +383,5 @@ def test_a_step_whose_classes_cannot_be_stored_is_refused_before_it_runs():
 
 
 def test_a_later_format_is_refused():
-    with pytest.raises(TypeError, match="format 2"):
-        failure_of({"version": 2, "verdict": "refused", "payload": None}, Card)
+    with pytest.raises(TypeError, match="format 99"):
+        failure_of({"version": 99, "verdict": "refused", "payload": None}, Card)
