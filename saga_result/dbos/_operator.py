@@ -152,8 +152,9 @@ class SystemDatabase(Engine):
         waits = ("DBOS.recv", "DBOS.sleep") if mark["parked"] else ()
         steps = self._steps(workflow.id)
         later = [step["function_name"] for step in steps if step["function_id"] >= int(mark["at"])]
-        # With no checkpoint where the mark says, a rewind has cut the workflow's history short.
-        intact = mark["at"] != 0 and (workflow.active or bool(later))
+        # With no checkpoint just before the mark, a rewind has cut the workflow's history short.
+        reached = any(step["function_id"] >= int(mark["at"]) - 1 for step in steps)
+        intact = mark["at"] != 0 and (workflow.active or reached)
         return not intact or any(name not in (HEARING, *waits) for name in later)
 
     async def deliver(self, workflow: Workflow, mark: Mark | None, decision: Decision) -> None:
