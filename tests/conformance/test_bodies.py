@@ -1,7 +1,5 @@
 """What a refusal in a handler means, and the misuse that would lose money, on every runner."""
 
-from contextlib import contextmanager
-
 import pytest
 from returns.result import Failure, Success
 
@@ -19,6 +17,7 @@ from tests.conformance.world import (
     undoable,
     world,
 )
+from tests.core.test_misuse import held_for_the_call
 
 # Each of these runs `second()` while it is handling what `first()` raised.
 
@@ -318,12 +317,8 @@ def generator_method_as_a_plain_step():
 
 
 def context_manager_under_saga():
-    @contextmanager
-    def atomic():
-        yield
-
     @saga
-    @atomic()
+    @held_for_the_call
     def body():
         yield from do("ship")
 
