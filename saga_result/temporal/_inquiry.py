@@ -23,7 +23,7 @@ from saga_result.temporal._notes import (
 class Findings(TypedDict):
     base: str
     written: dict[str, Any]  # The latest notes of the chain.
-    landed: list[Item]  # In the run that has those notes.
+    landed: list[Item]  # In the runs that have those notes. A reset copies them, and drops the steps after it.
     dismissed: list[str]
     unsettled: bool  # An earlier run left something standing under format 1, which wrote no notes.
     reopened_for: Decision | None
@@ -50,11 +50,12 @@ async def inquire() -> Findings:
         events = await history_of(client, workflow_id, earlier)
         if written.get(CHAIN, {}).get("writer") == _original(events):
             findings["base"] = written[CHAIN]["base"]
-            truth, findings["written"] = truth_of(runs, findings["base"])
-            timeline = timeline_of(await history_of(client, workflow_id, truth.run_id))
+            _, findings["written"] = truth_of(runs, findings["base"])
             # An operator has seen what was in doubt. But the reset may have dropped the record of local activities.
             sure = findings["reopened_for"] is not None
-            findings["landed"] = landed_in(each for each in timeline if each.state == "done" or not sure)
+            for run in (each.run for each in runs if each.written.get(CHAIN) == findings["written"][CHAIN]):
+                timeline = timeline_of(await history_of(client, workflow_id, run.run_id))
+                findings["landed"] += landed_in(each for each in timeline if each.state == "done" or not sure)
             break
         remains = remains_in(timeline_of(events), None, None, 0)
         findings["base"] = _original(events)
