@@ -9,7 +9,7 @@ from random import Random
 
 from benchmarks.chaos.bank import Bank, Payout
 from benchmarks.chaos.engine import Engine
-from benchmarks.chaos.payout import POSTINGS, TIMEOUT
+from benchmarks.chaos.payout import POSTINGS, RELEASES, TIMEOUT
 from saga_result import OperatorError
 from saga_result.dbos import StuckSaga, StuckStep
 
@@ -24,7 +24,7 @@ class OnCall:
 
     def __init__(self, engine: Engine, bank: Bank, payout: Payout, dice: Random, tally: Counter[str]) -> None:
         self._engine, self._bank, self._payout, self._dice, self._tally = engine, bank, payout, dice, tally
-        self._calm_visits, self._acted = 0, time.monotonic()
+        self._calm_visits, self._halts, self._acted = 0, 0, time.monotonic()
         self._settled: set[str] = set()  # The runs that were settled by hand, which may then only be dismissed.
 
     async def recall(self) -> None:
@@ -42,6 +42,9 @@ class OnCall:
         if is_held and calm and min(quiet, time.monotonic() - self._acted) > _WAIT:
             self._act("halts the workflow, which has not got going", "halt after waiting")
             await self._engine.halt(id)
+            self._halts += 1
+            if self._halts > 1:  # A later release may have gone on with it, and called nothing.
+                bank.sql("UPDATE payouts SET release = (release + 1) % ? WHERE id = ?", RELEASES, payout.id)
         # A request may still be on its way to the bank, above all from a workflow that was cut short.
         elif not saga.decided and quiet > (TIMEOUT if saga.state == "unknown" else 1):
             self._calm_visits += calm and not is_held

@@ -51,11 +51,12 @@ async def inquire() -> Findings:
         if written.get(CHAIN, {}).get("writer") == _original(events):
             findings["base"] = written[CHAIN]["base"]
             _, findings["written"] = truth_of(runs, findings["base"])
-            # An operator has seen what was in doubt. But the reset may have dropped the record of local activities.
-            sure = findings["reopened_for"] is not None
-            for run in (each.run for each in runs if each.written.get(CHAIN) == findings["written"][CHAIN]):
+            # An operator has seen what was in doubt in one run. But a reset may have dropped the record of any step.
+            others = [each for each in runs if each.run.run_id != run_id]
+            seen = truth_of(others, findings["base"]).run if findings["reopened_for"] is not None else None
+            for run in (each.run for each in others if each.written.get(CHAIN) == findings["written"][CHAIN]):
                 timeline = timeline_of(await history_of(client, workflow_id, run.run_id))
-                findings["landed"] += landed_in(each for each in timeline if each.state == "done" or not sure)
+                findings["landed"] += landed_in(each for each in timeline if each.state == "done" or run is not seen)
             break
         remains = remains_in(timeline_of(events), None, None, 0)
         findings["base"] = _original(events)
