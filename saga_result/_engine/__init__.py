@@ -40,7 +40,7 @@ from saga_result._model.text import listing, printable, type_name
 from saga_result._wire.classes import blank_exception, descendants, only_one
 from saga_result._wire.codec import OPEN
 from saga_result._wire.replies import failure_of, is_packed, pack, replies_of, verdict_of
-from saga_result._wire.requests import requests_of, steps_in
+from saga_result._wire.requests import check_bound, requests_of, steps_in
 
 __all__ = [
     "ABORTED",
@@ -84,6 +84,7 @@ __all__ = [
     "apply_defaults",
     "blank_exception",
     "can_be_stopped",
+    "check_bound",
     "checks",
     "claim",
     "deliver",

@@ -8,7 +8,7 @@ from typing import Any
 from saga_result._model.callables import layers
 from saga_result._model.hints import hints_of
 from saga_result._model.misuse import described
-from saga_result._model.step import Step
+from saga_result._model.step import Step, step_of
 from saga_result._wire.codec import VERSION, Codec
 from saga_result._wire.replies import check_version
 
@@ -48,6 +48,13 @@ class Requests:
 
 
 requests_of = lru_cache(maxsize=1024)(Requests)
+
+
+def check_bound(build: Callable[..., Any]) -> None:
+    """A request has no instance in it, so whatever answers it must bring one."""
+    step = step_of(build)
+    if requests_of(step).is_method and not inspect.ismethod(build):
+        raise TypeError(f"the step {step.name!r} is a method: give it on an instance, as in `shop.charge`")
 
 
 def steps_in(given: Any) -> Iterator[Callable[..., Any]]:

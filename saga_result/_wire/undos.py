@@ -18,7 +18,7 @@ from saga_result._model.step import step_of
 from saga_result._model.text import printable
 from saga_result._stack.stack import Fork, Stack, items, push
 from saga_result._stack.undo import Undo, as_built
-from saga_result._wire.requests import requests_of, steps_in
+from saga_result._wire.requests import check_bound, requests_of, steps_in
 
 _KIND, _VERSION = "saga_result.undos", 1
 _KEY = r"^[0-9a-f]{32}-[A-Za-z0-9-]{1,95}$"
@@ -103,8 +103,7 @@ def loads(text: str | bytes, steps: Iterable[object]) -> Stack:
     for build in (found for given in steps for found in steps_in(given)):
         if builders.setdefault(name := step_of(build).name, build) != build:
             raise ValueError(f"two steps are named {name!r}: give one another name with @step(name=...)")
-        if requests_of(step_of(build)).is_method and not inspect.ismethod(build):
-            raise TypeError(f"the step {name!r} is a method: give it on an instance, as in `shop.refund`")
+        check_bound(build)
     stacks = _parsed(text).stacks
     built: dict[int, Stack] = {}
     for index in reversed(range(len(stacks))):

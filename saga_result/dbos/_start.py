@@ -47,12 +47,12 @@ class Start(NamedTuple):
 async def start_of(status: WorkflowStatus, position: int) -> Start:
     written, workflow_id = written_on(status), status.workflow_id
     note: Note | None = written.get(note_key(position))
-    unknown = ORIGIN not in written and (status.dequeued_at is not None or may_have_run_before(status))
+    unknown = ORIGIN not in written and status.dequeued_at is not None
     old = position < written.get(ORIGIN, {}).get("since", 0)
     dismissed = {key.removeprefix(DISMISSED) for key in written if key.startswith(DISMISSED)}
     may_be_rewound = is_requeued(status) or "halt" in written.get(HEADER, ()) or (note is not None and "mark" in note)
-    wanted = note or unknown or old or dismissed or may_be_rewound
-    steps = await steps_of(workflow_id) if wanted or may_have_run_before(status) else []
+    wanted = note or unknown or old or dismissed or may_be_rewound or may_have_run_before(status)
+    steps = await steps_of(workflow_id) if wanted else []
     kept = {each.key for each in timeline_of(steps)}
     steps = [step for step in steps if step["function_id"] > position]
     if is_forked_copy(status):

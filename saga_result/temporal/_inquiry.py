@@ -55,7 +55,9 @@ async def inquire() -> Findings:
             others = [each for each in runs if each.run.run_id != run_id]
             seen = truth_of(others, findings["base"]).run if findings["reopened_for"] is not None else None
             for run in (each.run for each in others if each.written.get(CHAIN) == findings["written"][CHAIN]):
-                timeline = timeline_of(await history_of(client, workflow_id, run.run_id))
+                timeline = timeline_of(
+                    events if run.run_id == earlier else await history_of(client, workflow_id, run.run_id)
+                )
                 findings["landed"] += landed_in(each for each in timeline if each.state == "done" or run is not seen)
             break
         remains = remains_in(timeline_of(events), None, None, 0)

@@ -1,7 +1,6 @@
 """`SagaPlugin`: registers steps on a worker, and sets up its sandbox."""
 
 import dataclasses
-import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -17,7 +16,7 @@ from temporalio.worker import (
 )
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from saga_result._engine import requests_of, step_of, steps_in
+from saga_result._engine import check_bound, step_of, steps_in
 from saga_result.temporal._activity import as_activity
 from saga_result.temporal._inquiry import inquire
 from saga_result.temporal._keeper import Keeper
@@ -46,8 +45,7 @@ class SagaPlugin(SimplePlugin):
                     f"two steps are named {name!r}: give one another name with @step(name=...), or name two instances "
                     "of one class in SagaPlugin(instances={...})"
                 )
-            if requests_of(step).is_method and not inspect.ismethod(build):
-                raise TypeError(f"the step {step.name!r} is a method: give it on an instance, as in `shop.charge`")
+            check_bound(build)
         super().__init__(
             "saga_result.SagaPlugin",
             activities=[as_activity(name, build) for name, build in by_name.items()],
