@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import sys
 import threading
 
@@ -53,3 +54,11 @@ def temporal_client(background):
     server = background(start_server())
     yield server.client
     background(server.shutdown())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_is_heard():
+    """A shell starts a background job with SIGINT ignored, and the tests that press Ctrl-C would wait for ever."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
