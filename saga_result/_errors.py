@@ -25,10 +25,12 @@ class UndoRefused(Exception):
 
 
 class RollbackError(Exception):
-    """An undo failed, so the saga is neither done nor undone.
+    """An undo failed, so the saga is neither done nor undone. `run(unwind(error.pending))` tries again.
 
-    `cause` is what set off the unwind, `failures` has each failed undo's `step` and `error`, and `pending` is all that
-    is still not undone: those, and the undos that they held back. `run(unwind(error.pending))` tries again.
+    Attributes:
+        cause: What set off the unwind: the domain error, or the exception.
+        failures: For each undo that failed, the name of its `step` and its `error`.
+        pending: All that is still not undone: the undos that failed, and those that they held back.
     """
 
     def __init__(self, cause: object, failures: Sequence[UndoFailure], pending: UndoStack) -> None:

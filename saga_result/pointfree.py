@@ -3,9 +3,10 @@
 `returns.pointfree` cannot widen an error type, and `returns.pipeline` is typed only by a mypy plugin. The functions
 here need no plugin, and mypy and pyright track every error through them.
 
->>> from saga_result import run, succeed
->>> run(flow(succeed(20), map_(abs), bind(succeed)))
-<Success: 20>
+Examples:
+    >>> from saga_result import run, succeed
+    >>> run(flow(succeed(20), map_(abs), bind(succeed)))
+    <Success: 20>
 """
 
 from collections.abc import Callable
@@ -29,37 +30,79 @@ F = TypeVar("F")
 
 
 def bind(function: Callable[[T], Saga[U, F]]) -> Callable[[Saga[T, E]], Saga[U, E | F]]:
-    """`Saga.bind`: on success, go on with the saga `function(value)`. The error type widens."""
+    """`Saga.bind` as a stage: on success, go on with another saga.
+
+    Args:
+        function: Takes the value, and gives the next saga.
+
+    Returns:
+        A stage for `flow` or `pipe`, which adds that saga's errors.
+    """
     return _stage("bind", Saga.bind, function)
 
 
 def bind_result(function: Callable[[T], Result[U, F]]) -> Callable[[Saga[T, E]], Saga[U, E | F]]:
-    """`Saga.bind_result`: on success, go on with the `Result` of a pure function."""
+    """`Saga.bind_result` as a stage: on success, go on with the `Result` of a pure function.
+
+    Args:
+        function: Takes the value. A `Failure` from it unwinds, as a step's does.
+
+    Returns:
+        A stage for `flow` or `pipe`, which adds the function's errors.
+    """
     return _stage("bind_result", Saga.bind_result, function)
 
 
 def map_(function: Callable[[T], U]) -> Callable[[Saga[T, E]], Saga[U, E]]:
-    """`Saga.map`: change the value with a pure function."""
+    """`Saga.map` as a stage: change the value.
+
+    Args:
+        function: A pure function of the value. It must not return a `Result` or a saga.
+
+    Returns:
+        A stage for `flow` or `pipe`.
+    """
     return _stage("map_", Saga.map, function)
 
 
 def alt(function: Callable[[E], F]) -> Callable[[Saga[T, E]], Saga[T, F]]:
-    """`Saga.alt`: change the domain failure with a pure function."""
+    """`Saga.alt` as a stage: change the domain error.
+
+    Args:
+        function: A pure function of the error. It must not return a `Result` or a saga.
+
+    Returns:
+        A stage for `flow` or `pipe`.
+    """
     return _stage("alt", Saga.alt, function)
 
 
 def lash(function: Callable[[E], Saga[U, F]]) -> Callable[[Saga[T, E]], Saga[T | U, F]]:
-    """`Saga.lash`: on a domain failure, unwind all that came before, then go on with the saga `function(error)`."""
+    """`Saga.lash` as a stage: on a domain failure, unwind the stages before it, and go on with a fallback.
+
+    Args:
+        function: Takes the error, and gives the fallback.
+
+    Returns:
+        A stage for `flow` or `pipe`, which leaves only the fallback's errors.
+    """
     return _stage("lash", Saga.lash, function)
 
 
 def compensate(undo: Callable[[T], Saga[object, object]]) -> Callable[[Saga[T, E]], Saga[T, E]]:
-    """`with_compensation`: on success, push `undo(value)`.
+    """`with_compensation` as a stage: on success, push an undo.
 
-    >>> from saga_result import fail, plain_step, run, succeed
-    >>> run(flow(succeed("seat 4A"), compensate(plain_step(print)), bind(fail)))
-    seat 4A
-    <Failure: seat 4A>
+    Args:
+        undo: Takes the value so far, and gives the saga that reverses it.
+
+    Returns:
+        A stage for `flow` or `pipe`.
+
+    Examples:
+        >>> from saga_result import fail, plain_step, run, succeed
+        >>> run(flow(succeed("seat 4A"), compensate(plain_step(print)), bind(fail)))
+        seat 4A
+        <Failure: seat 4A>
     """
     return _stage("compensate", with_compensation, undo)
 
@@ -76,16 +119,22 @@ def _stage(name: str, combine: Callable[[AnySaga, Any], AnySaga], function: obje
 
 
 def with_context(function: Callable[P, Callable[[T], U]], context: T) -> Callable[P, U]:
-    """Give `context` to the `RequiresContext` container that `function` returns, so that it can be made a step.
+    """Supply the context of a function that returns a `RequiresContext` container, so that it can be made a step.
 
-    The context is not an argument of the step, so no engine stores it. The name and the annotations are kept.
+    Args:
+        function: A plain `def` that returns such a container.
+        context: What to call the container with. It is not an argument of the step, so no engine stores it.
 
-    >>> from returns.context import RequiresContextResult
-    >>> from saga_result import run, step
-    >>> def price(item: str) -> RequiresContextResult[int, str, dict[str, int]]:
-    ...     return RequiresContextResult.ask().map(lambda prices: prices[item])
-    >>> run(step(with_context(price, {"tea": 3}))("tea"))
-    <Success: 3>
+    Returns:
+        A function with the same name, parameters and annotations, for `step(...)`.
+
+    Examples:
+        >>> from returns.context import RequiresContextResult
+        >>> from saga_result import run, step
+        >>> def price(item: str) -> RequiresContextResult[int, str, dict[str, int]]:
+        ...     return RequiresContextResult.ask().map(lambda prices: prices[item])
+        >>> run(step(with_context(price, {"tea": 3}))("tea"))
+        <Success: 3>
     """
     check_functions("with_context", function)
 

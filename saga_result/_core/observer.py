@@ -11,9 +11,15 @@ Ending = Literal["committed", "rolled back", "rollback failed", "stopped", "unfi
 
 
 class RunStart(NamedTuple):
-    """`time` is in seconds since the epoch, by the runner's clock. `replaying()` says whether an engine is going over
-    what has been observed before. While the run lasts, `standing()` gives its pending undos and the names of its steps
-    in doubt.
+    """What an `Observer` is told when a run begins.
+
+    Attributes:
+        run_id: The run's id, as in `StepInfo`.
+        name: The name of the saga's body, or of its first step.
+        label: The run's `label` option.
+        time: Seconds since the epoch, by the runner's clock.
+        replaying: Says whether an engine is now going over what has been observed before.
+        standing: While the run lasts, gives its pending undos and the names of its steps in doubt.
     """
 
     run_id: str
@@ -25,12 +31,17 @@ class RunStart(NamedTuple):
 
 
 class RunEnd(NamedTuple):
-    """`outcome` is "committed", "rolled back", "rollback failed", "stopped", "unfinished" after a pivot, or "suspended"
-    when an engine will go on with the run later.
+    """What an `Observer` is told when a run is over.
 
-    `error` is the domain error or the exception, and `raised` says whether the caller gets it as an
-    exception. `pending` and `in_doubt` are what the run leaves standing.
-    After a success, `undos` is the stack that would reverse it.
+    Attributes:
+        outcome: `"committed"`, `"rolled back"`, `"rollback failed"`, `"stopped"` if it failed and was not unwound,
+            `"unfinished"` if that was after a pivot, or `"suspended"` if an engine will go on with it later.
+        error: The domain error or the exception, or None after a success.
+        raised: Whether the caller gets `error` as an exception.
+        pending: The undos that have not run.
+        in_doubt: The names of the steps that raised, and may have taken effect.
+        time: Seconds since the epoch, by the runner's clock.
+        undos: After a success, the stack that would reverse it.
     """
 
     outcome: Ending
@@ -45,15 +56,19 @@ class RunEnd(NamedTuple):
 class Observer:
     """Hears of a run. Override the hooks that you need, and pass an instance in `observers=[...]`.
 
-    The hooks are plain functions, called where the run is, so keep them quick. What `on_start`, `on_event` and `on_end`
-    raise is logged and ignored. While Temporal replays a run, only an observer whose `hears_replays` is true is called.
+    The hooks are plain functions, not `async`. They are called where the run is, so keep them quick. What `on_start`,
+    `on_event` and `on_end` raise is logged and ignored.
 
-    >>> from saga_result import fail, run
-    >>> class Endings(Observer):
-    ...     def on_end(self, end):
-    ...         print(end.outcome)
-    >>> _ = run(fail("no"), observers=[Endings()])
-    rolled back
+    Attributes:
+        hears_replays: Whether to call this observer while Temporal replays a run.
+
+    Examples:
+        >>> from saga_result import fail, run
+        >>> class Endings(Observer):
+        ...     def on_end(self, end):
+        ...         print(end.outcome)
+        >>> _ = run(fail("no"), observers=[Endings()])
+        rolled back
     """
 
     hears_replays: ClassVar[bool] = False
@@ -65,17 +80,33 @@ class Observer:
                 raise TypeError(f"{cls.__name__}.{hook} must be a plain function, not async or a generator")
 
     def attach(self, start: RunStart) -> "Observer":
-        """Give the observer that will hear this run: this one, or a new one with state for the run.
+        """Choose the observer that will hear a run. It is called before anything runs, and may refuse by raising.
 
-        It is called before anything runs, and may refuse the run by raising.
+        Args:
+            start: The run that is about to begin.
+
+        Returns:
+            This observer, or a new one with state for the run.
         """
         return self
 
     def on_start(self, start: RunStart) -> None:
-        """The run has begun. This and `on_end` are called in the same context."""
+        """Hear that the run has begun. This and `on_end` are called in the same context.
+
+        Args:
+            start: The run.
+        """
 
     def on_event(self, event: Event) -> None:
-        """A step, an undo's step, a branch or a node has changed state."""
+        """Hear that a step, an undo's step, a branch or a node has changed state.
+
+        Args:
+            event: The change.
+        """
 
     def on_end(self, end: RunEnd) -> None:
-        """The run is over, and its unwind too."""
+        """Hear that the run is over, and its unwind too.
+
+        Args:
+            end: How it ended, and what it leaves standing.
+        """

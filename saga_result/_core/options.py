@@ -16,19 +16,23 @@ AnyObserver = Observer | Callable[[Event], object]
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments of `run`, `run_async` and the engines' runners.
+    """The keyword arguments of `run`, `run_async`, `SagaScope` and the engines' runners.
 
-    - `compensate_on_cancel`: unwind on a cancellation, then re-raise it. Off by default.
-    - `compensate_on`: unwind on these exception classes, then re-raise the same exception.
-    - `on_undo_failure`: with "hold", the default, a failed undo holds back those that came before it. With "continue"
-      they run all the same.
-    - `parallel_undo`: "branches" undoes independent branches at once. True is your word that all the undos are
-      independent, so they all run at once and none is held back.
-    - `retry`, `timeout`: for the steps and undos that have none of their own.
-    - `deadline`: the time for the whole saga. Past it no new step starts: the run unwinds and raises
-      `DeadlineExceeded`.
-    - `observers`: each is an `Observer`, or a function of an `Event`.
-    - `label`: names the run in logs and spans. It never enters a key.
+    Each may be left out. Times are seconds or a `timedelta`.
+
+    Attributes:
+        compensate_on_cancel: Unwind on a cancellation, and then raise it again. It is off by default.
+        compensate_on: Unwind on these exception classes, and then raise the same exception. There are none by default.
+        on_undo_failure: With `"hold"`, the default, a failed undo holds back those that came before it. With
+            `"continue"` they run all the same.
+        parallel_undo: By default undos run one at a time. `"branches"` undoes independent branches at once. `True` is
+            your word that all the undos are independent, so they all run at once and none is held back.
+        retry: The policy for steps and undos that have none of their own.
+        timeout: The time for each attempt of steps and undos that have no timeout of their own.
+        deadline: The time for the whole saga. Past it no new step starts: the run unwinds and raises
+            `DeadlineExceeded`.
+        observers: Each is an `Observer`, or a function of an `Event`.
+        label: Names the run in logs and spans. It never enters a key.
     """
 
     compensate_on_cancel: bool

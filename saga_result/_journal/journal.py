@@ -12,13 +12,17 @@ _OPENING = (State.WAITING, State.RUNNING, State.UNDOING)
 class Journal(Observer):
     """An observer that keeps the events of one run in memory. `str(journal)` is its timeline.
 
-    `events` grows as the run goes, and `pending` and `in_doubt` can be read at any time.
+    `pending` and `in_doubt` can be read at any time. Giving one journal to a second run is a `ValueError`.
 
-    >>> from saga_result import plain_step, run
-    >>> journal = Journal()
-    >>> _ = run(plain_step(len, name="count")("abc"), observers=[journal])
-    >>> [(event.step, event.state.name) for event in journal.events]
-    [('count', 'RUNNING'), ('count', 'DONE')]
+    Attributes:
+        events: Each `Event` so far, oldest first.
+
+    Examples:
+        >>> from saga_result import plain_step, run
+        >>> journal = Journal()
+        >>> _ = run(plain_step(len, name="count")("abc"), observers=[journal])
+        >>> [(event.step, event.state.name) for event in journal.events]
+        [('count', 'RUNNING'), ('count', 'DONE')]
     """
 
     hears_replays = True  # So that it can answer a query.
@@ -91,5 +95,9 @@ class Journal(Observer):
         return "\n".join(lines)
 
     def to_mermaid(self) -> str:
-        """Draw the run as a Mermaid flowchart, with its branches and undos, coloured by state."""
+        """Draw the run, with its branches and undos.
+
+        Returns:
+            The text of a Mermaid flowchart, coloured by state.
+        """
         return diagram(self.events)

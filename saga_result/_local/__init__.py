@@ -20,14 +20,27 @@ E = TypeVar("E")
 
 
 def run(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
-    """Run a saga, and give its `Result`. A domain failure unwinds first; anything raised passes through.
+    """Run a saga in this process, and wait for it.
 
     `def` steps are called on this thread, and `async def` steps on one private event loop. The `def` steps of branches
-    go to worker threads, unless `limit=1`. `KeyboardInterrupt` is the cancellation.
+    go to worker threads, unless `limit=1`. Ctrl-C is the cancellation.
 
-    >>> from saga_result import succeed
-    >>> run(succeed(1), label="order 1042")
-    <Success: 1>
+    Args:
+        saga: The saga to run.
+        **options: Any of `Options`.
+
+    Returns:
+        `Success` of the saga's value, or `Failure` of its domain error once every undo has succeeded.
+
+    Raises:
+        RollbackError: An undo failed.
+        DeadlineExceeded: The `deadline` passed, and the saga was unwound.
+        Exception: Whatever a step or a body raised, unchanged. Nothing is undone unless `compensate_on` names it.
+
+    Examples:
+        >>> from saga_result import succeed
+        >>> run(succeed(1), label="order 1042")
+        <Success: 1>
     """
     runner, outcome, outside = Blocking(), None, current.get()
     work = execute(saga, runner, options)
@@ -46,12 +59,28 @@ def run(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
 
 
 async def run_async(saga: Saga[T, E], /, **options: Unpack[Options]) -> Result[T, E]:
-    """`run`, on the running asyncio loop. `def` steps go to a worker thread, so that they never block it.
+    """Run a saga in this process, on the running asyncio loop.
 
-    >>> import asyncio
-    >>> from saga_result import succeed
-    >>> asyncio.run(run_async(succeed(1)))
-    <Success: 1>
+    `def` steps go to a worker thread, so that they never block the loop.
+
+    Args:
+        saga: The saga to run.
+        **options: Any of `Options`.
+
+    Returns:
+        `Success` of the saga's value, or `Failure` of its domain error once every undo has succeeded.
+
+    Raises:
+        RollbackError: An undo failed.
+        DeadlineExceeded: The `deadline` passed, and the saga was unwound.
+        asyncio.CancelledError: The task was cancelled. Nothing is undone unless `compensate_on_cancel` is true.
+        Exception: Whatever a step or a body raised, unchanged. Nothing is undone unless `compensate_on` names it.
+
+    Examples:
+        >>> import asyncio
+        >>> from saga_result import succeed
+        >>> asyncio.run(run_async(succeed(1)))
+        <Success: 1>
     """
     runner = _threaded()()
     try:

@@ -10,15 +10,22 @@ _POLL = 0.01  # Seconds. Looking now and then costs a run nothing, where waking 
 
 
 async def drain(seconds: float | timedelta) -> int:
-    """Wait up to `seconds` for the runs on this event loop to end, and give the number that have not.
+    """Wait, at shutdown, for the runs on this event loop to end.
 
-    For each of those it logs an error that says what stands, also if the wait is itself cancelled. It cancels nothing,
-    and waits for runs that begin meanwhile too. Await it last in a server's shutdown hook, before closing the clients
-    that undos need.
+    Await it last in a server's shutdown hook, before closing the clients that undos need. It cancels nothing, and waits
+    for runs that begin meanwhile too. For each run that does not end it logs an error that says what stands, also if
+    the wait is itself cancelled.
 
-    >>> import asyncio
-    >>> asyncio.run(drain(10))
-    0
+    Args:
+        seconds: The longest to wait. With 0 it only logs.
+
+    Returns:
+        The number of runs that have not ended.
+
+    Examples:
+        >>> import asyncio
+        >>> asyncio.run(drain(10))
+        0
     """
     import asyncio  # Importing it takes longer than all the rest.
 

@@ -18,24 +18,29 @@ E = TypeVar("E")
 
 
 class SagaScope(Generic[E]):
-    """Makes a `with` or an `async with` block one run, in this process. It takes the options of `run`.
+    """Makes a `with` or an `async with` block one run, in this process.
 
-    `E` is the union of the errors that its sagas may refuse with. A refusal leaves the block, the undos run, and the
-    code after the block goes on with `error` set. Any other way out of the block that raises nothing is a success, a
-    `return` too. An exception is a machinery failure: it passes through, and unwinds only under `compensate_on`.
+    Write `SagaScope[E]()`, where `E` is the union of the errors that its sagas may refuse with. A refusal leaves the
+    block, the undos run, and the code after the block goes on with `error` set. Any other way out that raises nothing
+    is a success, `return Failure(...)` too. An exception passes through, and unwinds only under `compensate_on`. If an
+    undo fails, leaving the block raises `RollbackError`.
 
-    >>> from returns.result import Failure, Success
-    >>> from saga_result import fail, plain_step, with_compensation
-    >>> say = plain_step(print)
-    >>> def book():
-    ...     with SagaScope[str]() as scope:
-    ...         scope.run(with_compensation(say("held"), lambda _: say("released")))
-    ...         return Success(scope.run(fail("no courier")))
-    ...     return Failure(scope.error)
-    >>> book()
-    held
-    released
-    <Failure: no courier>
+    Args:
+        **options: Any of `Options`.
+
+    Examples:
+        >>> from returns.result import Failure, Success
+        >>> from saga_result import fail, plain_step, with_compensation
+        >>> say = plain_step(print)
+        >>> def book():
+        ...     with SagaScope[str]() as scope:
+        ...         scope.run(with_compensation(say("held"), lambda _: say("released")))
+        ...         return Success(scope.run(fail("no courier")))
+        ...     return Failure(scope.error)
+        >>> book()
+        held
+        released
+        <Failure: no courier>
     """
 
     # These are set when the block is entered.
@@ -55,7 +60,11 @@ class SagaScope(Generic[E]):
 
     @property
     def error(self) -> E:
-        """The domain error that ended the block. It is a `RuntimeError` to ask if there is none."""
+        """The domain error that ended the block.
+
+        Raises:
+            RuntimeError: No refusal has ended the block.
+        """
         if type(self._outcome) is not Failed or self._outcome.kind is not REFUSAL:
             raise RuntimeError(
                 "scope.error is set only once a refusal has ended the block: "
@@ -64,14 +73,39 @@ class SagaScope(Generic[E]):
         return cast(E, self._outcome.error)
 
     def run(self, saga: Saga[T, E], /) -> T:
-        """Run a saga as the next part of a `with` block, and give its value. Its undos stay on the scope's stack.
+        """Run a saga as the next part of a `with` block. Its undos stay on the scope's stack.
 
         A refusal leaves the block, past any `except Exception`. To go on after one, use `saga.lash`.
+
+        Args:
+            saga: The saga to run.
+
+        Returns:
+            Its value.
+
+        Raises:
+            RuntimeError: The call is outside the block, inside a step, or on another thread.
+            TypeError: The block is an `async with`.
+            Exception: Whatever a step or a body raised, unchanged.
         """
         return cast(T, _taken(drive(self._advance(self._request(saga, is_async=False)))))
 
     async def run_async(self, saga: Saga[T, E], /) -> T:
-        """`run`, for an `async with` block."""
+        """Run a saga as the next part of an `async with` block. Its undos stay on the scope's stack.
+
+        A refusal leaves the block, past any `except Exception`. To go on after one, use `saga.lash`.
+
+        Args:
+            saga: The saga to run.
+
+        Returns:
+            Its value.
+
+        Raises:
+            RuntimeError: The call is outside the block, inside a step, or in another task.
+            TypeError: The block is a plain `with`.
+            Exception: Whatever a step or a body raised, unchanged.
+        """
         return cast(T, _taken(await self._advance(self._request(saga, is_async=True))))
 
     def __enter__(self) -> Self:

@@ -13,13 +13,26 @@ E = TypeVar("E")
 
 
 def with_compensation(action: Saga[T, E], undo: Callable[[T], Saga[object, object]]) -> Saga[T, E]:
-    """When `action` succeeds with a value, build `undo(value)` and push it, on top of what `action` itself pushed.
+    """Give an action an undo, which is pushed when the action succeeds.
 
-    >>> from saga_result import fail, plain_step, run, succeed
-    >>> say = plain_step(print)
-    >>> run(with_compensation(succeed("seat 4A"), lambda seat: say("release", seat)).bind(lambda _: fail("declined")))
-    release seat 4A
-    <Failure: declined>
+    Args:
+        action: The saga to run. The undo goes on top of those that it pushes itself.
+        undo: Takes the action's value, and gives the saga that reverses it. It is called as soon as the action
+            succeeds, and that saga runs only in an unwind.
+
+    Returns:
+        A saga that ends as `action` does.
+
+    Raises:
+        TypeError: `action` is not a saga, or `undo` is not a function.
+
+    Examples:
+        >>> from saga_result import fail, plain_step, run, succeed
+        >>> say = plain_step(print)
+        >>> held = with_compensation(succeed("seat 4A"), lambda seat: say("release", seat))
+        >>> run(held.bind(lambda _: fail("declined")))
+        release seat 4A
+        <Failure: declined>
     """
     if not isinstance(action, Saga):
         raise not_a_saga("with_compensation's action must be a saga", action)
@@ -36,15 +49,25 @@ def with_compensation(action: Saga[T, E], undo: Callable[[T], Saga[object, objec
 
 
 def with_precompensation(action: Saga[T, E], undo: Saga[object, object], *, fenced: bool = False) -> Saga[T, E]:
-    """Push `undo` as `action` starts, for an action whose reply can be lost.
+    """Give an action an undo that is pushed as it starts, because its reply can be lost.
 
-    The undo must cope with an action that never took effect; `step_info().action_key` tells it what to look for.
-    It is dropped if `action` refuses with none of its steps done or in doubt, so that an "already exists" never
+    The undo is dropped if the action refuses with none of its steps done or in doubt. So an "already exists" never
     deletes what was there.
 
-    A request can still land after an undo that found nothing, so a step that raised stays in doubt. `fenced=True` is
-    your word that the undo also blocks such a late arrival: then running it settles the doubt. A `Database` step
-    that undoes another of the same `Database` is such a fence without being told.
+    A request can still land after an undo that found nothing, so a step that raised stays in doubt unless the undo is a
+    fence. A `Database` step that undoes another of the same `Database` is a fence without being told.
+
+    Args:
+        action: The saga to run.
+        undo: The saga that reverses it. It must cope with an action that never took effect. `step_info().action_key`
+            tells it what to look for.
+        fenced: Your word that the undo also blocks a late arrival of the action. Then running it settles the doubt.
+
+    Returns:
+        A saga that ends as `action` does.
+
+    Raises:
+        TypeError: `action` or `undo` is not a saga.
     """
     if not isinstance(action, Saga) or not isinstance(undo, Saga):
         claim(action, "with_precompensation's action must be a saga")
@@ -60,11 +83,23 @@ def with_precompensation(action: Saga[T, E], undo: Saga[object, object], *, fenc
 
 
 def commit(action: Saga[T, E]) -> Saga[T, E]:
-    """A point of no return: when `action` succeeds, drop the undos that it pushed.
+    """Keep one part of a saga: when `action` succeeds, drop the undos that it pushed.
 
-    >>> from saga_result import fail, plain_step, run, succeed
-    >>> run(commit(with_compensation(succeed("paid"), plain_step(print))).bind(lambda _: fail("no email")))
-    <Failure: no email>
+    Earlier undos stay on the stack. To drop those too, use `pivot`.
+
+    Args:
+        action: The part that is to outlast a later failure.
+
+    Returns:
+        A saga that ends as `action` does.
+
+    Raises:
+        TypeError: `action` is not a saga.
+
+    Examples:
+        >>> from saga_result import fail, plain_step, run, succeed
+        >>> run(commit(with_compensation(succeed("paid"), plain_step(print))).bind(lambda _: fail("no email")))
+        <Failure: no email>
     """
     if not isinstance(action, Saga):
         raise not_a_saga("commit's action must be a saga", action)
@@ -74,12 +109,16 @@ def commit(action: Saga[T, E]) -> Saga[T, E]:
 
 
 def rollback_cause() -> Saga[object, Never]:
-    """In an undo, give what set off the unwind: the domain error, or the exception.
+    """Ask, in an undo, what set off the unwind.
 
-    >>> from saga_result import fail, plain_step, run, succeed
-    >>> undo = rollback_cause().bind(lambda cause: plain_step(print)("because:", cause))
-    >>> run(with_compensation(succeed(1), lambda _: undo).bind(lambda _: fail("declined")))
-    because: declined
-    <Failure: declined>
+    Returns:
+        A saga that gives the domain error or the exception. Running it outside an undo is a `TypeError`.
+
+    Examples:
+        >>> from saga_result import fail, plain_step, run, succeed
+        >>> undo = rollback_cause().bind(lambda cause: plain_step(print)("because:", cause))
+        >>> run(with_compensation(succeed(1), lambda _: undo).bind(lambda _: fail("declined")))
+        because: declined
+        <Failure: declined>
     """
     return named(RollbackCause(), "rollback_cause")

@@ -80,19 +80,35 @@ def step(
 @overload
 def step(**options: Unpack[StepOptions]) -> StepDecorator: ...
 def step(function: Any = None, /, *, name: str | None = None, retry: Retry | None = None, timeout: Time = None) -> Any:
-    """Make a callable return a `Saga` of one effect.
+    """Make a function a step: one effect, which succeeds or refuses.
 
-    It may be `def` or `async def`, and return a `Result`, `IOResult`, `FutureResult` or `None`. A `Failure` is a
-    promise that the step took no effect. `name` defaults to the function's, or `Class.method`. `timeout` bounds each
-    attempt; in process it interrupts only an `async def` step.
+    A `Failure` is a promise that the step took no effect, so it unwinds the saga. An exception promises nothing, so it
+    passes through. Write `@step`, `@step(retry=...)` or `step(function)`.
 
-    >>> from returns.result import Failure, Success
-    >>> from saga_result import run
-    >>> @step
-    ... def reserve(quantity: int) -> Result[str, str]:
-    ...     return Success("held") if quantity < 5 else Failure("out of stock")
-    >>> run(reserve(9))
-    <Failure: out of stock>
+    Args:
+        function: A `def` or `async def` function or method. It returns a `Result`, an `IOResult`, a `FutureResult` or
+            `None`.
+        name: What logs call the step, and what engines store it under. The default is the function's name, or
+            `Class.method`.
+        retry: When to try again after an exception. The default is the run's `retry`.
+        timeout: The time for each attempt, in seconds or as a `timedelta`. The default is the run's `timeout`. In
+            process it interrupts only an `async def` step.
+
+    Returns:
+        A function with the same parameters, which runs nothing and gives a `Saga`.
+
+    Raises:
+        TypeError: `function` is a generator, is a step already, or is under a bare `@safe`.
+        ValueError: `name` is empty, or `timeout` is not above 0.
+
+    Examples:
+        >>> from returns.result import Failure, Success
+        >>> from saga_result import run
+        >>> @step
+        ... def reserve(quantity: int) -> Result[str, str]:
+        ...     return Success("held") if quantity < 5 else Failure("out of stock")
+        >>> run(reserve(9))
+        <Failure: out of stock>
     """
     return _decorator(function, name, retry, timeout, None)
 
@@ -147,27 +163,57 @@ def plain_step(
     retry: Retry | None = None,
     timeout: Time = None,
 ) -> Any:
-    """Make ordinary code a step: any return value is a success, and the classes in `fails` are its domain failures.
+    """Make a step of ordinary code, which returns plain values and raises.
 
-    >>> from saga_result import run
-    >>> parse = plain_step(int, fails=ValueError)
-    >>> run(parse("12"))
-    <Success: 12>
-    >>> type(run(parse("twelve")).failure())
-    <class 'ValueError'>
+    Args:
+        function: A `def` or `async def` function or method. What it returns is the step's value, and must not be a
+            `Result`.
+        fails: The exception classes that prove that the step took no effect. Such an exception becomes the step's
+            `Failure`, and any other passes through.
+        name: As for `step`.
+        retry: As for `step`.
+        timeout: As for `step`.
+
+    Returns:
+        A function with the same parameters, which runs nothing and gives a `Saga`.
+
+    Raises:
+        TypeError: `function` is a generator or is a step already, or one of `fails` is not a subclass of `Exception`.
+        ValueError: `name` is empty, or `timeout` is not above 0.
+
+    Examples:
+        >>> from saga_result import run
+        >>> parse = plain_step(int, fails=ValueError)
+        >>> run(parse("12"))
+        <Success: 12>
+        >>> type(run(parse("twelve")).failure())
+        <class 'ValueError'>
     """
     return _decorator(function, name, retry, timeout, checks.exception_classes("plain_step's fails", fails))
 
 
 def saga(function: Callable[P, Steps[T, E]], /) -> Callable[P, Saga[T, E]]:
-    """Make a generator function or method return a `Saga`. Its body runs other sagas with `yield from`.
+    """Make a generator function the body of a saga.
 
-    >>> from saga_result import run, succeed
-    >>> @saga
-    ... def total(first: int, second: int) -> Steps[int, Never]:
-    ...     return (yield from succeed(first)) + (yield from succeed(second))
-    >>> run(total(1, 2))
-    <Success: 3>
+    The body runs other sagas with `yield from`, which gives their values. A step's exception is raised there. A domain
+    failure ends the body, runs its `finally` blocks, and then unwinds.
+
+    Args:
+        function: A generator function or method, annotated `Steps[T, E]`. It returns a plain value.
+
+    Returns:
+        A function with the same parameters, which runs nothing and gives a `Saga`.
+
+    Raises:
+        TypeError: `function` is not a generator function, or is under a context manager used as a decorator.
+
+    Examples:
+        >>> from saga_result import run, succeed
+        >>> @saga
+        ... def total(first: int, second: int) -> Steps[int, Never]:
+        ...     return (yield from succeed(first)) + (yield from succeed(second))
+        >>> run(total(1, 2))
+        <Success: 3>
     """
     name = default_name(function)
     if not any(map(inspect.isgeneratorfunction, layers(function))):

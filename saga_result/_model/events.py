@@ -5,10 +5,23 @@ from typing import NamedTuple
 
 
 class State(Enum):
-    """The state that a step, an undo's step, a branch or a node has entered."""
+    """The state that a step, an undo's step, a branch or a node has entered.
 
-    WAITING = "waiting"  # A branch or node, before it starts.
-    SKIPPED = "skipped"  # A branch or node that never will.
+    Attributes:
+        WAITING: A branch or node has not started yet.
+        SKIPPED: A branch or node will never start.
+        RUNNING: It has started.
+        RETRYING: An attempt raised, and another is to follow.
+        DONE: It succeeded.
+        REJECTED: It refused with a domain error.
+        IN_DOUBT: It raised, and may have taken effect.
+        UNDOING: An undo's step has started.
+        UNDONE: An undo's step succeeded.
+        UNDO_FAILED: An undo's step raised or refused.
+    """
+
+    WAITING = "waiting"
+    SKIPPED = "skipped"
     RUNNING = "running"
     RETRYING = "retrying"
     DONE = "done"
@@ -30,11 +43,17 @@ class LaneInfo(NamedTuple):
 
 
 class Event(NamedTuple):
-    """One change of state.
+    """One change of state, as observers are told of it.
 
-    `step` is the name of the step, branch or node, and `key` its idempotency key. `error` is the domain error or the
-    exception, if any. In an undo, `action_key` is the key of the step being undone. `time` is in seconds since the
-    epoch, by the runner's clock, and `lane` says where in the run it happened.
+    Attributes:
+        step: The name of the step, branch or node.
+        key: Its idempotency key.
+        state: The state that it has entered.
+        attempt: The number of the step's attempt, counting from 1. It is 0 for a branch or a node.
+        error: The domain error or the exception, or None.
+        action_key: In an undo, the key of the step being undone.
+        time: Seconds since the epoch, by the runner's clock.
+        lane: Where in the run it happened: its own sequence of steps, a branch or an undo.
     """
 
     step: str

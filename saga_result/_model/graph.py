@@ -23,7 +23,7 @@ T6 = TypeVar("T6")
 
 
 class Node(Generic[T_co]):
-    """A handle on one node of a `Graph`, and on the value that it will give."""
+    """A handle on one node of a `Graph`, and on the value that it will give. `Graph.add` makes it."""
 
     __slots__ = ("_branches", "_index")
 
@@ -43,16 +43,20 @@ class _Gather(Protocol[T_contra, T_co, E_co]):
 
 
 class Graph(Generic[E]):
-    """Builds a saga whose nodes each start as soon as what they need is done. `E` is what any node may fail with.
+    """Builds a saga whose nodes each start as soon as what they need is done.
 
-    `name` is what logs, journals and spans call it.
+    Write `Graph[E]()`, where `E` is the union of the errors that the nodes may refuse with.
 
-    >>> from saga_result import run, succeed
-    >>> graph = Graph[str]("quote")
-    >>> price, tax = graph.add("price", succeed(10)), graph.add("tax", succeed(2))
-    >>> total = graph.add("total", lambda price, tax: succeed(price + tax), price, tax)
-    >>> run(graph.build(total))
-    <Success: 12>
+    Args:
+        name: What logs, journals and spans call it.
+
+    Examples:
+        >>> from saga_result import run, succeed
+        >>> graph = Graph[str]("quote")
+        >>> price, tax = graph.add("price", succeed(10)), graph.add("tax", succeed(2))
+        >>> total = graph.add("total", lambda price, tax: succeed(price + tax), price, tax)
+        >>> run(graph.build(total))
+        <Success: 12>
     """
 
     def __init__(self, name: str = "graph") -> None:
@@ -139,7 +143,21 @@ class Graph(Generic[E]):
         after: After = (),
     ) -> Node[T]: ...
     def add(self, name: str, make: Any, /, *inputs: Node[Any], after: After = ()) -> Node[Any]:
-        """Add a saga, or a function from the values of `inputs` to a saga. It also waits for the nodes in `after`."""
+        """Add a node.
+
+        Args:
+            name: A name that no other node of this graph has.
+            make: A saga, or a function from the values of `inputs` to a saga.
+            *inputs: The nodes whose values `make` takes.
+            after: More nodes to wait for, whose values it does not take.
+
+        Returns:
+            A handle to give to later nodes, or to `build`.
+
+        Raises:
+            TypeError: `make` is neither a saga nor a function, or is a saga and has inputs.
+            ValueError: The name is taken, or a node belongs to another graph.
+        """
         if inputs and not callable(make):
             raise TypeError(f"the node {name!r} has inputs, so it needs a function of them, got {described(make)}")
         if not callable(make):
@@ -153,11 +171,26 @@ class Graph(Generic[E]):
         return Node(self._branches, len(self._branches) - 1)
 
     def build(self, result: Node[T], *, limit: int | None = None) -> Saga[T, E]:
-        """A saga that runs all the nodes added so far, at most `limit` at a time, and gives the value of `result`."""
+        """Make a saga that runs all the nodes added so far.
+
+        Args:
+            result: The node whose value the saga gives.
+            limit: The most nodes that run at a time. None is no limit.
+
+        Returns:
+            The saga. Nodes that are added later do not change it.
+
+        Raises:
+            ValueError: `result` belongs to another graph, or `limit` is less than 1.
+        """
         return group_of(self._name, tuple(self._branches), limit, self._index(result))
 
     def to_mermaid(self) -> str:
-        """Draw the graph as a Mermaid flowchart. An edge that carries no value is dotted."""
+        """Draw the graph.
+
+        Returns:
+            The text of a Mermaid flowchart. An edge that carries no value is dotted.
+        """
         lines = ["flowchart TD"]
         for index, branch in enumerate(self._branches):
             inputs = set(branch.inputs)

@@ -19,10 +19,16 @@ Position = int | str
 
 
 class StepInfo(NamedTuple):
-    """`key` is the step's idempotency key: at most 128 ASCII characters, and the same on every attempt and replay.
+    """What `step_info()` tells a running step.
 
-    `attempt` counts from 1. In an undo, `action_key` is the key of the one step being undone; it is None elsewhere,
-    and when the action took effect in more steps than one.
+    Attributes:
+        run_id: The run's id: 32 hexadecimal digits.
+        name: The step's name.
+        attempt: The number of this attempt, counting from 1.
+        key: The step's idempotency key: at most 128 letters, digits and hyphens. It is the same on every attempt and
+            replay.
+        action_key: In an undo, the key of the one step being undone. It is None elsewhere, and when the action took
+            effect in more steps than one.
     """
 
     run_id: str
@@ -215,11 +221,18 @@ current: ContextVar[Place | StepInfo | None] = ContextVar("saga_result.step", de
 
 
 def step_info() -> StepInfo:
-    """Inside a step, give its `run_id`, `name`, `attempt`, `key` and `action_key`.
+    """Ask, inside a step, for its idempotency key and its attempt.
 
-    >>> from saga_result import plain_step, run
-    >>> run(plain_step(lambda: step_info().attempt)())
-    <Success: 1>
+    Returns:
+        The facts about the step that is running.
+
+    Raises:
+        RuntimeError: No step is running here. A `@saga` body is not a step.
+
+    Examples:
+        >>> from saga_result import plain_step, run
+        >>> run(plain_step(lambda: step_info().attempt)())
+        <Success: 1>
     """
     found = current.get()
     if found is None:

@@ -58,14 +58,26 @@ def parallel(
 @overload
 def parallel(*sagas: Saga[T1, E1], limit: int | None = None) -> Saga[tuple[T1, ...], E1]: ...
 def parallel(*sagas: AnySaga, limit: int | None = None) -> AnySaga:
-    """Run branches at once, at most `limit` at a time, and give a tuple of their values.
+    """Run independent branches at once.
 
-    A branch that has started runs to its end, and a failure keeps the others from starting. Later branches are
-    undone first, whichever finished first.
+    A branch that has started runs to its end, and a failure keeps the others from starting. Later branches are undone
+    first, whichever finished first.
 
-    >>> from saga_result import run, succeed
-    >>> run(parallel(succeed("hotel"), succeed("flight")))
-    <Success: ('hotel', 'flight')>
+    Args:
+        *sagas: The branches. Up to six keep their own types.
+        limit: The most that run at a time. None is no limit.
+
+    Returns:
+        A saga that gives a tuple of their values, in the order given.
+
+    Raises:
+        TypeError: A branch is not a saga.
+        ValueError: `limit` is less than 1.
+
+    Examples:
+        >>> from saga_result import run, succeed
+        >>> run(parallel(succeed("hotel"), succeed("flight")))
+        <Success: ('hotel', 'flight')>
     """
     for saga in sagas:
         claim(saga, "each branch of parallel must be a saga (spread a list with *)")

@@ -106,7 +106,18 @@ def flow(
     /,
 ) -> Saga[T8, E8]: ...
 def flow(saga: AnySaga, /, *stages: Callable[[AnySaga], AnySaga]) -> AnySaga:
-    """Pass a saga through each stage in turn. It is typed for up to eight stages."""
+    """Pass a saga through each stage in turn.
+
+    Args:
+        saga: The saga to start with.
+        *stages: Functions from a saga to a saga, such as `bind(ship)`. Up to eight are typed.
+
+    Returns:
+        What the last stage gives.
+
+    Raises:
+        TypeError: `saga` is not a saga, or a stage is not a function.
+    """
     if not isinstance(saga, Saga):
         raise not_a_saga("flow starts with a saga", saga)
     check_functions("flow", *stages)
@@ -181,7 +192,18 @@ def pipe(
     /,
 ) -> Callable[P, Saga[T8, E8]]: ...
 def pipe(start: Callable[..., AnySaga], /, *stages: Callable[[AnySaga], AnySaga]) -> Callable[..., AnySaga]:
-    """Give a function that calls `start`, and passes its saga through each stage. It is typed for up to eight."""
+    """Join a function that gives a saga, and stages for that saga, into one function.
+
+    Args:
+        start: A step, or any function that gives a saga.
+        *stages: Functions from a saga to a saga, such as `bind(ship)`. Up to eight are typed.
+
+    Returns:
+        A function with the parameters of `start`.
+
+    Raises:
+        TypeError: `start` or a stage is not a function.
+    """
     check_functions("pipe", start, *stages)
 
     def piped(*args: Any, **kwargs: Any) -> AnySaga:

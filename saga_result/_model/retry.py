@@ -22,16 +22,28 @@ class Limits(TypedDict, total=False):
 
 @dataclass(frozen=True, init=False)
 class Retry:
-    """Try a step again when it raises one of `on`, and `when(exception)` is true. Give either, or both.
+    """When to try a step again after it raises. Give `on`, `when` or both.
 
-    There are at most `attempts` tries in all, or any number with None, and none starts later than `within` after the
-    first. The wait starts at `initial`, grows by `factor` and stops growing at `maximum`. Times are seconds or
-    `timedelta`. A domain failure is an answer, so it is never retried.
+    A domain failure is an answer, so it is never retried. Times are seconds or a `timedelta`.
 
-    >>> Retry(on=ConnectionError, attempts=5, initial=timedelta(milliseconds=200)).initial
-    0.2
-    >>> Retry(on=OSError, when=lambda error: error.errno == 11, attempts=None, within=timedelta(hours=1)).within
-    3600.0
+    Args:
+        on: The exception classes to retry.
+        when: A test that the exception must also pass. It runs where the step ran.
+        attempts: The most tries in all, the first among them. None is no limit.
+        within: How long after the first attempt another may still start.
+        initial: The first wait.
+        factor: What each wait is multiplied by to give the next.
+        maximum: The longest wait.
+
+    Raises:
+        TypeError: Neither `on` nor `when` is given, or one is of the wrong kind.
+        ValueError: A count or a time is out of range, or `factor` is less than 1.
+
+    Examples:
+        >>> Retry(on=ConnectionError, attempts=5, initial=timedelta(milliseconds=200)).initial
+        0.2
+        >>> Retry(on=OSError, when=lambda error: error.errno == 11, attempts=None, within=timedelta(hours=1)).within
+        3600.0
     """
 
     on: tuple[type[Exception], ...]

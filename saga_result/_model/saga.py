@@ -38,49 +38,99 @@ class Question:
 class Saga(Work, Generic[T_co, E_co]):
     """A description of work that gives a `T` or fails with an `E`.
 
-    Building a saga runs nothing. It never changes, so it can be run many times, at once too. It holds its arguments
-    by reference.
+    Calling a step or a `@saga` function gives one. Building a saga runs nothing. It never changes, so it can be run
+    many times, at once too. It holds its arguments by reference.
 
-    >>> from saga_result import run
-    >>> run(succeed(20).map(lambda n: n + 1).bind(lambda n: succeed(n * 2)))
-    <Success: 42>
+    Examples:
+        >>> from saga_result import run
+        >>> run(succeed(20).map(lambda n: n + 1).bind(lambda n: succeed(n * 2)))
+        <Success: 42>
     """
 
     __slots__ = ()
 
     def bind(self, function: Callable[[T_co], Saga[U, F]]) -> Saga[U, E_co | F]:
-        """On success, go on with the saga `function(value)`. The error type widens."""
+        """On success, go on with another saga.
+
+        Args:
+            function: Takes this saga's value, and gives the next saga.
+
+        Returns:
+            A saga with the next one's value, and the errors of both.
+        """
         return _chain(Bind(), self, function)
 
     def bind_result(self, function: Callable[[T_co], Result[U, F]]) -> Saga[U, E_co | F]:
-        """On success, go on with the `Result` of a pure function. An effect belongs in a step."""
+        """On success, go on with the `Result` of a pure function. An effect belongs in a step.
+
+        Args:
+            function: Takes this saga's value. A `Failure` from it unwinds, as a step's does.
+
+        Returns:
+            A saga with the function's value, and the errors of both.
+        """
         return _chain(BindResult(), self, function)
 
     def map(self, function: Callable[[T_co], U]) -> Saga[U, E_co]:
-        """Change the value with a pure function."""
+        """Change the value.
+
+        Args:
+            function: A pure function of the value. It must not return a `Result` or a saga.
+
+        Returns:
+            A saga with the new value, and the same errors.
+        """
         return _chain(Map(), self, function)
 
     def alt(self, function: Callable[[E_co], F]) -> Saga[T_co, F]:
-        """Change the domain failure with a pure function."""
+        """Change the domain error.
+
+        Args:
+            function: A pure function of the error. It must not return a `Result` or a saga.
+
+        Returns:
+            A saga with the same value, and the new error.
+        """
         return _chain(Alt(), self, function)
 
     def lash(self, function: Callable[[E_co], Saga[U, F]]) -> Saga[T_co | U, F]:
-        """On a domain failure, unwind what this saga pushed, then go on with the saga `function(error)`.
+        """On a domain failure, unwind what this saga pushed, and go on with a fallback.
 
-        >>> from saga_result import run
-        >>> run(fail("no courier").lash(lambda error: succeed("collect in store")))
-        <Success: collect in store>
+        If one of those undos fails, the fallback does not run, and the run raises `RollbackError`.
+
+        Args:
+            function: Takes the error, and gives the fallback.
+
+        Returns:
+            A saga with the value of either, and the fallback's errors.
+
+        Examples:
+            >>> from saga_result import run
+            >>> run(fail("no courier").lash(lambda error: succeed("collect in store")))
+            <Success: collect in store>
         """
         return _chain(Lash(), self, function)
 
     def catch(self, kinds: type[X] | tuple[type[X], ...], into: Callable[[X], F]) -> Saga[T_co, E_co | F]:
-        """Convert matching exceptions, once retries are spent, to `Failure(into(exception))`, which unwinds.
+        """Convert matching exceptions to `Failure(into(exception))`, which unwinds.
 
-        The step that raised stays in doubt: give it a precompensation if it may have taken effect.
+        Retries come first. The step that raised stays in doubt: give it a precompensation if it may have taken effect.
+        A `RollbackError`, a cancellation and a passed deadline are never caught.
 
-        >>> from saga_result import run
-        >>> run(succeed("x").map(int).catch(ValueError, lambda _: "not a number"))
-        <Failure: not a number>
+        Args:
+            kinds: An exception class, or a tuple of them.
+            into: A pure function from the exception to a domain error.
+
+        Returns:
+            A saga with the same value, and one more error.
+
+        Raises:
+            TypeError: One of `kinds` is not a subclass of `Exception`.
+
+        Examples:
+            >>> from saga_result import run
+            >>> run(succeed("x").map(int).catch(ValueError, lambda _: "not a number"))
+            <Failure: not a number>
         """
         node = Catch()
         try:
@@ -113,6 +163,7 @@ class Saga(Work, Generic[T_co, E_co]):
 
 
 Steps = TypeAliasType("Steps", Generator[Saga[Any, E], Any, T], type_params=(T, E))
+"""The return annotation of a `@saga` body: `Steps[T, E]` gives a `T`, and may refuse with an `E`."""
 
 AnySaga = Saga[Any, Any]
 
@@ -269,25 +320,51 @@ def _chain(node: Chain, source: AnySaga, then: Callable[[Any], object]) -> AnySa
 
 
 def succeed(value: T) -> Saga[T, Never]:
-    """A saga with no effect that gives `value`."""
+    """Make a saga that succeeds and has no effect.
+
+    Args:
+        value: What it gives.
+
+    Returns:
+        A saga that cannot fail.
+    """
     node = named(Succeed(), "succeed")
     node.value = value
     return node
 
 
 def fail(error: E) -> Saga[Never, E]:
-    """A saga with no effect that ends in the domain failure `error`."""
+    """Make a saga that refuses and has no effect.
+
+    In a handler of an exception that left a step in doubt, it is your word that unwinding is safe.
+
+    Args:
+        error: The domain error.
+
+    Returns:
+        A saga that cannot succeed.
+    """
     node = named(Fail(), "fail")
     node.error = error
     return node
 
 
 def from_result(result: Result[T, E]) -> Saga[T, E]:
-    """A saga with no effect that ends as `result` does.
+    """Make a saga of a `Result` that you already have.
 
-    >>> from saga_result import run
-    >>> run(from_result(Failure("no")))
-    <Failure: no>
+    Args:
+        result: A `Success` or a `Failure`.
+
+    Returns:
+        A saga with no effect that ends as `result` does.
+
+    Raises:
+        TypeError: `result` is something else.
+
+    Examples:
+        >>> from saga_result import run
+        >>> run(from_result(Failure("no")))
+        <Failure: no>
     """
     if type(result) is Success:
         return succeed(result.unwrap())

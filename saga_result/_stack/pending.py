@@ -10,9 +10,10 @@ from saga_result._stack.stack import Stack, push, undos
 
 
 class UndoStack:
-    """Undos that have not run, as `Journal.pending` and `RollbackError.pending` give them. It never changes.
+    """Undos that have not run, as `Journal.pending`, `Journal.undos` and `RollbackError.pending` give them.
 
-    It has a `len`. Iterating gives a saga for each undo, newest first, which runs that one under its own keys.
+    Run them with `unwind`. A stack never changes, and has a `len`. Iterating gives a saga for each undo, newest first,
+    which runs that one under its own keys.
     """
 
     __slots__ = ("_cause", "_elsewhere", "_size", "_stack")
@@ -35,9 +36,14 @@ class UndoStack:
             yield node
 
     def dumps(self) -> str:
-        """The undos as JSON text, with their arguments, keys and order, for `loads` in another process.
+        """Write the undos down, for `loads` in another process. It needs the extra `dumps`.
 
-        Each must be one call of an annotated step, or this is a `TypeError` that names it. It needs the extra `dumps`.
+        Returns:
+            JSON text with their arguments, keys and order. It is not signed or encrypted.
+
+        Raises:
+            TypeError: An undo is not one call of an annotated step, or its arguments cannot be stored. Or the stack
+                came in a pickled error, and has only the names of its undos.
         """
         from saga_result._wire.undos import dumps  # It needs pydantic.
 
@@ -47,9 +53,17 @@ class UndoStack:
 
     @staticmethod
     def loads(text: str | bytes, steps: Iterable[object]) -> "UndoStack":
-        """Read what `dumps` gave. `steps` are the undos' steps, or instances whose methods they are.
+        """Read undos that `dumps` wrote. It runs nothing.
 
-        It runs nothing, and raises `ValueError` for text that it cannot read whole.
+        Args:
+            text: What `dumps` gave.
+            steps: The undos' steps, or instances whose methods they are. No other code can be named by the text.
+
+        Returns:
+            A stack for `unwind`.
+
+        Raises:
+            ValueError: The text is damaged or from a later version, or it needs a step that is not in `steps`.
         """
         from saga_result._wire.undos import loads
 
@@ -95,10 +109,19 @@ class Unwind(Named):
 
 
 def unwind(stack: UndoStack) -> Saga[None, Never]:
-    """The fold over `stack`, as a saga: `run(unwind(journal.pending))`.
+    """Make a saga that runs pending undos, as in `run(unwind(journal.pending))`.
 
-    Each undo runs newest first, under its own keys. One that fails holds back those that came before it, and the run
-    ends in `RollbackError`.
+    They run newest first, each under its own keys. One that fails holds back those that came before it, and the run
+    raises `RollbackError`.
+
+    Args:
+        stack: The undos to run.
+
+    Returns:
+        A saga that gives None once every undo has succeeded.
+
+    Raises:
+        TypeError: `stack` is not an `UndoStack`.
     """
     if not isinstance(stack, UndoStack):
         raise TypeError(f"unwind needs an UndoStack, such as journal.pending, got {described(stack)}")

@@ -21,18 +21,19 @@ from saga_result.testing._trying.waiting import Waiter
 
 
 class CheckOptions(TypedDict, total=False):
-    """The keyword arguments of `check_saga` and `check_saga_async`.
+    """The keyword arguments of `check_saga` and `check_saga_async`. Each may be left out.
 
-    - `faults`: the kinds of `Fault` to try. All by default.
-    - `failures`: for a step or its name, the errors to refuse with, in place of those that it declares.
-    - `durable`: also store each answer as an engine does, and replay the body on them after each step.
-    - `require_undos`: fail if an undo was pushed and no fault reached it.
-    - `orders`: the most orders of branches to try for one fault, 24 by default.
-    - `budget`: about the most trials to run, 5,000 by default. Past it they are a sample, and the report says so.
-    - `seed`: picks the samples.
-    - `patience`: the seconds that one step may take before the check gives up, 10 by default. None is for ever.
-    - `replay`: run only the trial that a report's Replay line names.
-    - `plan`: run only one trial, with the faults of a `FaultPlan`.
+    Attributes:
+        faults: The kinds of `Fault` to try. The default is all.
+        failures: For a step or its name, the errors to refuse with, in place of those that it declares.
+        durable: Also store each answer as an engine does, and replay the body on them after each step.
+        require_undos: Fail if an undo was pushed and no fault reached it.
+        orders: The most orders of branches to try for one fault, 24 by default.
+        budget: About the most trials to run, 5,000 by default. Past it they are a sample, and the report says so.
+        seed: Picks the samples.
+        patience: The seconds that one step may take before the check gives up, 10 by default. None is for ever.
+        replay: Run only the trial that a report's Replay line names.
+        plan: Run only one trial, with these faults.
     """
 
     faults: Iterable[Fault]
@@ -48,20 +49,32 @@ class CheckOptions(TypedDict, total=False):
 
 
 def check_saga(setup: Setup, /, **options: Unpack[CheckOptions]) -> Report:
-    """Run a saga once for each fault at each step and undo, and raise `SagaCheckError` if the world is left wrong.
+    """Run a saga once for each fault at each step and undo, and check that the world is left right.
 
-    `setup` gives a `Scenario` in a fresh world, and is called at least once for each trial. It may be `async def`, and
-    it may yield the scenario and then clean up. Steps run one at a time, `def` steps on this thread and `async def`
-    steps on one private event loop. Retries do not wait.
+    Steps run one at a time: `def` steps on this thread, and `async def` steps on one private event loop. Retries do not
+    wait.
 
-    >>> from saga_result import plain_step, with_compensation
-    >>> from saga_result.testing import Scenario
-    >>> def setup():
-    ...     seats, tickets = set(), set()
-    ...     hold = with_compensation(plain_step(seats.add)("4A"), lambda _: plain_step(seats.discard)("4A"))
-    ...     return Scenario(hold.bind(lambda _: plain_step(tickets.add)("4A")), snapshot=lambda: (seats, tickets))
-    >>> check_saga(setup).undos
-    ('set.discard',)
+    Args:
+        setup: Gives a `Scenario` in a fresh world, and is called at least once for each trial. It may be `async def`,
+            and it may yield the scenario and then clean up.
+        **options: Any of `CheckOptions`.
+
+    Returns:
+        What the check covered, if every trial passed.
+
+    Raises:
+        SagaCheckError: A trial left the world wrong. The message names the step or undo most likely at fault.
+        TimeoutError: A step took longer than `patience`.
+
+    Examples:
+        >>> from saga_result import plain_step, with_compensation
+        >>> from saga_result.testing import Scenario
+        >>> def setup():
+        ...     seats, tickets = set(), set()
+        ...     hold = with_compensation(plain_step(seats.add)("4A"), lambda _: plain_step(seats.discard)("4A"))
+        ...     return Scenario(hold.bind(lambda _: plain_step(tickets.add)("4A")), snapshot=lambda: (seats, tickets))
+        >>> check_saga(setup).undos
+        ('set.discard',)
     """
     __tracebackhide__ = True
     return _passed(drive(_check(setup, options, private_loop=True)))
@@ -70,14 +83,26 @@ def check_saga(setup: Setup, /, **options: Unpack[CheckOptions]) -> Report:
 async def check_saga_async(setup: Setup, /, **options: Unpack[CheckOptions]) -> Report:
     """`check_saga` on the running asyncio loop, for a world that is bound to it. `def` steps run on its thread too.
 
-    >>> import asyncio
-    >>> from saga_result import plain_step
-    >>> from saga_result.testing import Scenario
-    >>> async def setup():
-    ...     queue = asyncio.Queue()
-    ...     return Scenario(plain_step(queue.put)("order"), snapshot=queue.empty)
-    >>> asyncio.run(check_saga_async(setup)).steps
-    ('Queue.put',)
+    Args:
+        setup: As for `check_saga`.
+        **options: Any of `CheckOptions`.
+
+    Returns:
+        What the check covered, if every trial passed.
+
+    Raises:
+        SagaCheckError: A trial left the world wrong. The message names the step or undo most likely at fault.
+        TimeoutError: A step took longer than `patience`.
+
+    Examples:
+        >>> import asyncio
+        >>> from saga_result import plain_step
+        >>> from saga_result.testing import Scenario
+        >>> async def setup():
+        ...     queue = asyncio.Queue()
+        ...     return Scenario(plain_step(queue.put)("order"), snapshot=queue.empty)
+        >>> asyncio.run(check_saga_async(setup)).steps
+        ('Queue.put',)
     """
     __tracebackhide__ = True
     return _passed(await _check(setup, options, private_loop=False))

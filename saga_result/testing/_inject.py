@@ -26,18 +26,30 @@ Script = dict[Step | str, Answers]
 
 
 def inject(saga: Saga[T, E], outcomes: ByStep[Answers], /) -> Saga[T, E]:
-    """Give `saga` with the outcomes of some of its steps and undos replaced. Keys are steps, or their names.
+    """Replace the outcomes of some of a saga's steps and undos, to test one chosen failure.
 
-    A `Result` or an exception answers every call. A list answers successive calls, retries among them: `...` stands
-    for the real call, and calls past its end are real. There is no wait before retrying an injected exception.
-    Each run starts afresh, and ends in `SagaCheckError` if an outcome was never used.
+    There is no wait before retrying an injected exception.
 
-    >>> from saga_result import Retry, plain_step, run
-    >>> count = plain_step(len, retry=Retry(on=ConnectionError))
-    >>> run(inject(count("abc"), {count: Failure("closed")}))
-    <Failure: closed>
-    >>> run(inject(count("abc"), {count: [ConnectionError(), ...]}))
-    <Success: 3>
+    Args:
+        saga: The saga to change.
+        outcomes: For a step or its name, a `Result` or an exception that answers every call. A list answers successive
+            calls, retries among them: `...` stands for the real call, and calls past its end are real.
+
+    Returns:
+        A saga for `run` or `run_async`. Each run starts afresh, and raises `SagaCheckError` if an outcome was never
+            used.
+
+    Raises:
+        TypeError: An outcome is not a `Result`, an exception or a list of those.
+        ValueError: A list injects nothing.
+
+    Examples:
+        >>> from saga_result import Retry, plain_step, run
+        >>> count = plain_step(len, retry=Retry(on=ConnectionError))
+        >>> run(inject(count("abc"), {count: Failure("closed")}))
+        <Failure: closed>
+        >>> run(inject(count("abc"), {count: [ConnectionError(), ...]}))
+        <Success: 3>
     """
     claim(saga, "inject needs a saga")
     if not isinstance(outcomes, Mapping):

@@ -10,14 +10,22 @@ from saga_result.testing._trying.menu import StepKey, name_of_key, step_or_name
 def assert_undone(journal: Journal, /, *undos: StepKey) -> None:
     """Assert that just these steps of undos succeeded, in this order, and that no undo is left pending.
 
-    Give each as a step or its name. With none, assert that nothing was undone.
+    Args:
+        journal: The observer of a run that has ended.
+        *undos: Each is a step or its name. With none, assert that nothing was undone.
 
-    >>> from saga_result import fail, plain_step, run, succeed, with_compensation
-    >>> release, refund = plain_step(str, name="release"), plain_step(str, name="refund")
-    >>> paid = with_compensation(succeed("hold"), release).bind(lambda _: with_compensation(succeed("card"), refund))
-    >>> journal = Journal()
-    >>> _ = run(paid.bind(lambda _: fail("no courier")), observers=[journal])
-    >>> assert_undone(journal, refund, release)
+    Raises:
+        AssertionError: It was otherwise. The message has the run's timeline.
+        ValueError: The journal has seen no run to its end.
+
+    Examples:
+        >>> from saga_result import fail, plain_step, run, succeed, with_compensation
+        >>> release, refund = plain_step(str, name="release"), plain_step(str, name="refund")
+        >>> held = with_compensation(succeed("hold"), release)
+        >>> paid = held.bind(lambda _: with_compensation(succeed("card"), refund))
+        >>> journal = Journal()
+        >>> _ = run(paid.bind(lambda _: fail("no courier")), observers=[journal])
+        >>> assert_undone(journal, refund, release)
     """
     __tracebackhide__ = True
     if not isinstance(journal, Journal):

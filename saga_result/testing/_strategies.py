@@ -16,21 +16,28 @@ _MOST_TURNS = 32
 
 
 def fault_plans(*, faults: Iterable[Fault] = Fault, max_faults: int = 4) -> SearchStrategy[FaultPlan]:
-    """A Hypothesis strategy for plans of up to `max_faults` faults in one trial, and an order of branches.
+    """Make a Hypothesis strategy for trials with several faults.
 
-    A plan shrinks towards fewer faults, at earlier steps, in the first order.
+    Args:
+        faults: The kinds to draw from. With `Fault.ORDER`, a plan also has an order of branches.
+        max_faults: The most faults in one trial.
 
-    >>> from hypothesis import given, settings
-    >>> from saga_result import plain_step
-    >>> from saga_result.testing import Scenario, check_saga
-    >>> def setup():
-    ...     seats = set()
-    ...     return Scenario(plain_step(seats.add)("4A"), snapshot=lambda: seats)
-    >>> @settings(max_examples=10, deadline=None, database=None)
-    ... @given(fault_plans())
-    ... def test_any_faults(plan):
-    ...     check_saga(setup, plan=plan)
-    >>> test_any_faults()
+    Returns:
+        A strategy of plans for `check_saga(setup, plan=...)`. A plan shrinks towards fewer faults, at earlier steps, in
+            the first order.
+
+    Examples:
+        >>> from hypothesis import given, settings
+        >>> from saga_result import plain_step
+        >>> from saga_result.testing import Scenario, check_saga
+        >>> def setup():
+        ...     seats = set()
+        ...     return Scenario(plain_step(seats.add)("4A"), snapshot=lambda: seats)
+        >>> @settings(max_examples=10, deadline=None, database=None)
+        ... @given(fault_plans())
+        ... def test_any_faults(plan):
+        ...     check_saga(setup, plan=plan)
+        >>> test_any_faults()
     """
     from hypothesis import strategies as st
 

@@ -11,15 +11,21 @@ from saga_result.testing._trying.plans import Fault
 class Report:
     """What a check that passed has covered. `str(report)` says it in a few lines.
 
-    `faults` counts the trials by the fault that each is about, and under `Fault.ORDER` all those in another order.
-    `steps` and `undos` name the steps that ran. `unreached_undos` were pushed, but no fault made them run, so they are
-    untested. `notes` tells of whatever else limited the check.
+    Attributes:
+        saga: The saga's name.
+        trials: How many trials ran.
+        faults: The number of trials about each fault. `Fault.ORDER` counts all those in another order.
+        steps: The names of the steps that ran.
+        undos: The names of the undos' steps that ran.
+        unreached_undos: Undos that were pushed, and that no fault made run. They are untested.
+        notes: Whatever else limited the check.
 
-    >>> print(Report("fulfil", 3, {Fault.CRASH: 2}, ("reserve", "ship"), ("release",), ("recall",), ()))
-    fulfil: 3 trials passed (crash 2)
-    steps: reserve, ship
-    undos: release
-    undos never reached: recall
+    Examples:
+        >>> print(Report("fulfil", 3, {Fault.CRASH: 2}, ("reserve", "ship"), ("release",), ("recall",), ()))
+        fulfil: 3 trials passed (crash 2)
+        steps: reserve, ship
+        undos: release
+        undos never reached: recall
     """
 
     saga: str
@@ -46,13 +52,18 @@ class Report:
 class Finding:
     """One cause of failed trials.
 
-    `step` is the step or undo most likely at fault, or the saga if no one step is. `problem` reads on from that name.
-    `trials` is how many failed so, `replay` reruns the shortest of them, and `details` shows it.
+    Attributes:
+        step: The step or undo most likely at fault, or the saga if no one step is.
+        problem: What is wrong, in words that read on from that name.
+        trials: How many trials failed in this way.
+        replay: Give it to `check_saga(setup, replay=...)` to run the shortest of them again.
+        details: That trial's fault, timeline and differences, as text.
 
-    >>> print(Finding("release", "raises KeyError('4A')", 2, "refusal@2", "Timeline: ..."))
-    release raises KeyError('4A')
-    <BLANKLINE>
-    Timeline: ...
+    Examples:
+        >>> print(Finding("release", "raises KeyError('4A')", 2, "refusal@2", "Timeline: ..."))
+        release raises KeyError('4A')
+        <BLANKLINE>
+        Timeline: ...
     """
 
     step: str
@@ -66,15 +77,19 @@ class Finding:
 
 
 class SagaCheckError(AssertionError):
-    """A saga failed its check. `findings` has one `Finding` for each cause, the shortest case first.
+    """A saga failed its check.
 
-    >>> from saga_result import succeed
-    >>> from saga_result.testing import Scenario, check_saga
-    >>> try:
-    ...     check_saga(lambda: Scenario(succeed(1), snapshot=dict))
-    ... except SagaCheckError as error:
-    ...     error.findings[0].problem
-    'runs no step, so there is nothing to check'
+    Attributes:
+        findings: One for each cause, the shortest case first.
+
+    Examples:
+        >>> from saga_result import succeed
+        >>> from saga_result.testing import Scenario, check_saga
+        >>> try:
+        ...     check_saga(lambda: Scenario(succeed(1), snapshot=dict))
+        ... except SagaCheckError as error:
+        ...     error.findings[0].problem
+        'runs no step, so there is nothing to check'
     """
 
     def __init__(self, message: str, findings: Sequence[Finding] = ()) -> None:

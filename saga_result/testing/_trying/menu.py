@@ -25,8 +25,9 @@ class ByStep(Protocol[V_co]):
 class InjectedError(ConnectionError, TimeoutError):
     """What `check_saga` raises in a step's stead. Code that handles either of its bases handles it.
 
-    >>> isinstance(InjectedError(), TimeoutError)
-    True
+    Examples:
+        >>> isinstance(InjectedError(), TimeoutError)
+        True
     """
 
 

@@ -13,17 +13,19 @@ LETTERS = ascii_uppercase  # They name the runs of a scenario.
 class Fault(StrEnum):
     """The kinds of fault that `check_saga` tries.
 
-    - `REFUSAL`: a step refuses, with each of its declared errors.
-    - `DUPLICATE`: a step or an undo is delivered twice, with the same key, and the saga gets the later answer.
-    - `CRASH`: a step raises before its effect, or at a `fault_point`.
-    - `LOST_REPLY`: a step or an undo takes effect, and then raises.
-    - `LATE`: an attempt times out, and lands later. It strikes steps with a precompensation, a `Retry` or a `timeout`.
-    - `UNDO_FAILURE`: an undo raises or refuses, once, before its effect or at a `fault_point`.
-    - `CANCELLATION`: the run is cancelled at a step, if it has `compensate_on_cancel=True`.
-    - `ORDER`: branches, the undos of `parallel_undo`, and the runs of `alongside` take turns in another order.
+    Attributes:
+        REFUSAL: A step refuses, with each of its declared errors.
+        DUPLICATE: A step or an undo is delivered twice, with the same key, and the saga gets the later answer.
+        CRASH: A step raises before its effect, or at a `fault_point`.
+        LOST_REPLY: A step or an undo takes effect, and then raises.
+        LATE: An attempt times out, and lands later. It strikes steps with a precompensation, a `Retry` or a `timeout`.
+        UNDO_FAILURE: An undo raises or refuses, once, before its effect or at a `fault_point`.
+        CANCELLATION: The run is cancelled at a step, if it has `compensate_on_cancel=True`.
+        ORDER: Branches, the undos of `parallel_undo`, and the runs of `alongside` take turns in another order.
 
-    >>> sorted(set(Fault) - {Fault.DUPLICATE, Fault.LOST_REPLY})[:2]
-    [<Fault.CANCELLATION: 'cancellation'>, <Fault.CRASH: 'crash'>]
+    Examples:
+        >>> sorted(set(Fault) - {Fault.DUPLICATE, Fault.LOST_REPLY})[:2]
+        [<Fault.CANCELLATION: 'cancellation'>, <Fault.CRASH: 'crash'>]
     """
 
     REFUSAL = "refusal"
@@ -40,12 +42,16 @@ class Fault(StrEnum):
 class FaultPlan:
     """Several faults for one trial, as `fault_plans` draws them. Give it to `check_saga(setup, plan=...)`.
 
-    A plan fits any saga. Each of `faults` is a kind and a number, which picks among the places where that kind can
-    strike after the fault before it, counting round. `order` picks in the same way among the branches that wait,
-    and among the runs.
+    A plan fits any saga, because its numbers count round when they are too large.
 
-    >>> FaultPlan(faults=((Fault.REFUSAL, 1), (Fault.DUPLICATE, 0))).order
-    ()
+    Attributes:
+        faults: Each is a kind and a number. The number picks among the places where that kind can strike, after the
+            fault before it.
+        order: At each turn, picks among the branches that wait, and among the runs.
+
+    Examples:
+        >>> FaultPlan(faults=((Fault.REFUSAL, 1), (Fault.DUPLICATE, 0))).order
+        ()
     """
 
     faults: tuple[tuple[Fault, int], ...] = ()

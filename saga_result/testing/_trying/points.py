@@ -19,26 +19,29 @@ current: ContextVar[Points | None] = ContextVar("saga_result.testing.points", de
 def fault_point() -> None:
     """Mark a place, in a step or in a fake that a step calls, where `check_saga` also crashes.
 
-    Put one between two writes, or before the effect of a fake service. In some trials it raises `InjectedError`, or a
-    class that the saga handles. Outside a check it does nothing.
+    Put one between two writes, or before the effect of a fake service. Outside a check it does nothing.
 
-    >>> from saga_result import plain_step
-    >>> from saga_result.testing import SagaCheckError, Scenario, check_saga
-    >>> def setup():
-    ...     orders, lines = set(), set()
-    ...
-    ...     def save(order):
-    ...         if order not in orders:
-    ...             orders.add(order)
-    ...             fault_point()
-    ...             lines.add(order)
-    ...
-    ...     return Scenario(plain_step(save, name="save")(7), snapshot=lambda: (orders, lines))
-    >>> try:
-    ...     check_saga(setup)
-    ... except SagaCheckError as error:
-    ...     error.findings[0].problem
-    'is not atomic: a crash at its fault point 1 leaves it half done'
+    Raises:
+        InjectedError: In the trials that crash here. Some raise a class that the saga handles in its place.
+
+    Examples:
+        >>> from saga_result import plain_step
+        >>> from saga_result.testing import SagaCheckError, Scenario, check_saga
+        >>> def setup():
+        ...     orders, lines = set(), set()
+        ...
+        ...     def save(order):
+        ...         if order not in orders:
+        ...             orders.add(order)
+        ...             fault_point()
+        ...             lines.add(order)
+        ...
+        ...     return Scenario(plain_step(save, name="save")(7), snapshot=lambda: (orders, lines))
+        >>> try:
+        ...     check_saga(setup)
+        ... except SagaCheckError as error:
+        ...     error.findings[0].problem
+        'is not atomic: a crash at its fault point 1 leaves it half done'
     """
     points = current.get()
     if points is not None:

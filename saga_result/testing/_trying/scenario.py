@@ -17,24 +17,29 @@ Checked = Saga[object, object] | Callable[[], object]
 
 
 class Scenario:
-    """A saga in a fresh world, with the options that it is run with.
+    """A saga in a fresh world, and how to tell whether that world is right.
 
-    `snapshot` gives the state that a rollback must restore. What it gives is copied, so it may be a live object.
-    `ignore` leaves parts of it out: fields and keys by their name, and values by their class.
+    Give a `snapshot`, an `invariant` or both. Neither takes an argument, and either may be `async def`.
 
-    `invariant` is called after each trial, and when a run stops at a failed undo. It fails the trial by returning
-    something false other than None, or by a failed `assert`. Neither function takes an argument, and either may be
-    `async def`. At least one is needed.
+    Args:
+        saga: The saga to check. Or a function of no arguments that opens one `SagaScope`, as in `lambda:
+            checkout(order)`, whose run has the options of that scope.
+        snapshot: Gives the state that a rollback must restore. That is copied, so it may be a live object.
+        invariant: Is called after each trial, and when a run stops at a failed undo. It fails the trial by returning
+            something false other than None, or by a failed `assert`.
+        alongside: Other sagas to race on the same world. Each is a run of its own, with the same options but no
+            observers. A function here must use `async with`.
+        ignore: What to leave out of the snapshot: fields and keys by their name, and values by their class.
+        **options: Any of the `Options` of `run`.
 
-    `alongside` has other sagas on the same world. Each is a run of its own, with the same options but no observers.
+    Raises:
+        TypeError: There is neither a snapshot nor an invariant, or an argument is of the wrong kind.
 
-    In place of a saga, give a function of no arguments that opens one `SagaScope`, as in `lambda: checkout(order)`. Its
-    run has the options of that scope. In `alongside` it must use `async with`.
-
-    >>> from saga_result import plain_step
-    >>> seats = {"4A"}
-    >>> Scenario(plain_step(seats.discard)("4A"), snapshot=lambda: seats, compensate_on_cancel=True)
-    <Scenario of <Saga set.discard>>
+    Examples:
+        >>> from saga_result import plain_step
+        >>> seats = {"4A"}
+        >>> Scenario(plain_step(seats.discard)("4A"), snapshot=lambda: seats, compensate_on_cancel=True)
+        <Scenario of <Saga set.discard>>
     """
 
     def __init__(
