@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The Temporal server is `temporal` on the PATH, else conda-forge's where micromamba exists, else the SDK's download.
 WITH_TEMPORAL := PATH="$$PATH:$(CURDIR)/.tools/temporal/bin"
 
-.PHONY: demo demo-durable demo-recovery demo-temporal test lint bench load chaos listing api temporal
+.PHONY: demo demo-durable demo-recovery demo-temporal test lint bench load chaos listing docs temporal
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/fulfil_order.py $(ARGS)
@@ -40,8 +40,11 @@ chaos: $(VENV)/.temporal $(VENV)/.dbos temporal
 listing: $(VENV)/.dbos
 	$(if $(SAGA_POSTGRES_URL),,.ci/postgres) $(BIN)/python -m benchmarks.listing $(ARGS)
 
-api: $(VENV)/.dev
-	$(BIN)/python -m docs.build_api
+# The pages are copied as they lie in the repository, so that the same links work in both.
+docs: $(VENV)/.docs
+	rm -rf build/pages && mkdir -p build/pages && cp -R README.md CHANGELOG.md CONTRIBUTING.md docs build/pages
+	PATH="$(abspath $(BIN)):$$PATH" zensical build --clean --strict
+	@echo "Open $(CURDIR)/site/index.html"
 
 temporal:
 	@if ! $(WITH_TEMPORAL) command -v temporal >/dev/null && command -v micromamba >/dev/null; then \
@@ -55,7 +58,7 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.dbos $(VENV)/.temporal: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.dev $(VENV)/.docs $(VENV)/.dbos $(VENV)/.temporal: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"
 	@touch $@
 

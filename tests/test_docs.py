@@ -1,5 +1,6 @@
 """The Python blocks of each page, joined in order, are a program that runs and passes strict mypy."""
 
+import ast
 import os
 import re
 import subprocess
@@ -8,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from docs.build_api import reference
 from tests.conftest import HAS_RESONATE
 
 ROOT = Path(__file__).parents[1]
@@ -40,8 +40,19 @@ def test_the_pages_code_is_well_typed(tmp_path):
     assert checked.returncode == 0, checked.stdout
 
 
-def test_the_api_reference_is_current():
-    assert (ROOT / "docs" / "api.md").read_text() == reference(), "run `make api`"
+def public_names():
+    """They are read from the source, since not every engine can be imported on every Python."""
+    for path in ROOT.glob("saga_result/**/*.py"):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        if "._" not in module and (listed := re.search(r"(?ms)^__all__ = (\[.*?\])", path.read_text())):
+            yield from ((module, name) for name in ast.literal_eval(listed[1]))
+
+
+def test_every_public_name_is_in_the_reference():
+    entries = re.findall(r"(?m)^::: (\S+)", "".join(page.read_text() for page in ROOT.glob("docs/api/*.md")))
+    names = list(public_names())
+    assert ("saga_result", "run") in names
+    assert [(module, name) for module, name in names if not {module, f"{module}.{name}"} & set(entries)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
