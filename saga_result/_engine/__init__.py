@@ -2,11 +2,12 @@
 
 from saga_result._core.attempt import Call
 from saga_result._core.bodies import is_failing
-from saga_result._core.cancellation import has_arrived, interrupt
+from saga_result._core.cancellation import expire, has_arrived, interrupt
 from saga_result._core.execute import deliver, execute
 from saga_result._core.outcomes import Failed, Outcome
 from saga_result._core.report import Ended
 from saga_result._core.run import Run
+from saga_result._core.standing import log as log_what_stands
 from saga_result._core.turns import drive, errand
 from saga_result._engine.calling import Caller, OnLoop, OnThisThread, record
 from saga_result._engine.durable import Durable, apply_defaults, can_be_stopped
@@ -94,6 +95,7 @@ __all__ = [
     "drive",
     "errand",
     "execute",
+    "expire",
     "failure_of",
     "finish_timed",
     "has_arrived",
@@ -105,6 +107,7 @@ __all__ = [
     "jittered",
     "landed_in",
     "listing",
+    "log_what_stands",
     "moment",
     "note_for",
     "note_key",
