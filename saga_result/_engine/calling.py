@@ -12,7 +12,7 @@ from saga_result._local.awaiting import finish_timed, running_loop
 from saga_result._local.loop import PrivateLoop
 from saga_result._local.machine import jittered, start_timed
 from saga_result._local.threaded import FOR_A_LOOP, Threaded
-from saga_result._model.step import AWAITABLE, DONE, RAISED, REFUSED, Reply
+from saga_result._model.step import AWAITABLE, DONE, RAISED, REFUSED, TIMED_OUT, Reply
 from saga_result._wire.replies import replies_of
 
 T = TypeVar("T")
@@ -68,6 +68,8 @@ async def record(call: Call, wait: float, caller: Caller) -> dict[str, Any]:
         reply = Reply(RAISED, stray)
     reply, data = replies_of(call.step, bool(call.lane.undoing)).pack(reply, keep_value=is_read(call))
     data["time"] = [round(began, 3), round(time.time(), 3)]
+    if reply.verdict is TIMED_OUT and call.retry is not None and not call.is_retried_by(call.retry, reply):
+        data["last"] = True  # An answer stored without this was retried whatever its Retry said, and must replay so.
     if reply.verdict not in (DONE, REFUSED):
         data["traceback"] = "".join(traceback.format_exception(reply.payload))[-_LONGEST_TRACEBACK:]
         if call.retry is not None and call.retry.when is not None:

@@ -88,6 +88,8 @@ class Rounds(Durable, Desk[tuple[Call, float] | Condition]):
     def read(self, call: Call, data: dict[str, Any], reply: Reply) -> Reply:
         """Take in what was stored beside a reply."""
         self.format_1 |= data["version"] == 1
+        if data.get("last"):
+            call.retry = None
         if "time" in data:
             began, ended = data["time"]
             self._began = self._began or began
