@@ -14,14 +14,19 @@ nav:
   - Home: README.md
   - Start:
       - docs/tutorial.md
+      - docs/choosing.md
   - Rules:
       - docs/failures.md
+      - docs/undos.md
+      - docs/stopping.md
       - docs/guarantees.md
+      - docs/traps.md
   - Guides:
       - docs/recipes.md
       - docs/scope.md
       - docs/databases.md
       - docs/testing.md
+      - docs/checker.md
       - docs/migrating.md
       - docs/returns.md
   - Engines:

@@ -1,6 +1,10 @@
-"""The Python blocks of each page, joined in order, are a program that runs and passes strict mypy."""
+"""The Python blocks of each page, joined in order, are a program that runs and passes strict mypy.
+
+A text block right after a Python block is what that prints. In it, `...` stands for any text.
+"""
 
 import ast
+import doctest
 import os
 import re
 import subprocess
@@ -14,30 +18,56 @@ from tests.conftest import HAS_RESONATE
 ROOT = Path(__file__).parents[1]
 ENV = {**os.environ, "PYTHONPATH": str(ROOT), "MYPYPATH": str(ROOT)}
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+TEXTS = {f"page_{page.stem.lower()}.py": page.read_text() for page in PAGES if HAS_RESONATE or page.stem != "resonate"}
 PROGRAMS = {
-    f"page_{page.stem.lower()}.py": "\n\n".join(blocks)
-    for page in PAGES
-    if (blocks := re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text()))
-    and (HAS_RESONATE or page.stem != "resonate")
+    name: "\n\n".join(blocks)
+    for name, text in TEXTS.items()
+    if (blocks := re.findall(r"(?ms)^```python\n(.*?)^```", text))
 }
+README = "page_readme.py"
 
 
-def python(folder, *arguments):
-    for name, program in PROGRAMS.items():
+def python(folder, *arguments, programs=PROGRAMS):
+    for name, program in programs.items():
         (folder / name).write_text(program)
     return subprocess.run([sys.executable, *arguments], cwd=folder, env=ENV, capture_output=True, text=True)
 
 
+def assert_shows(printed, shown):
+    """Times may differ, and so may the breaks between lines."""
+    timeless = re.sub(r"\d+\.\d ms|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", "...", shown.strip())
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert doctest.OutputChecker().check_output(f"...{timeless}...", printed, flags), f"{shown}\nis not in\n{printed}"
+
+
+def in_readme(heading):
+    return re.search(rf"(?ms)^## {heading}.*?^```(?:text|console)\n(.*?)^```", TEXTS[README])[1]
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_pages_code_runs(tmp_path, name):
+def test_a_pages_code_runs_and_prints_what_is_shown(tmp_path, name):
     ran = python(tmp_path, name)
     assert ran.returncode == 0, ran.stderr
     assert "was built and never run" not in ran.stderr
+    for shown in re.findall(r"(?ms)^```\n\n```text\n(.*?)^```", TEXTS[name]):
+        assert_shows(ran.stdout, shown)
 
 
-def test_the_pages_code_is_well_typed(tmp_path):
-    checked = python(tmp_path, "-m", "mypy", "--strict", *PROGRAMS)
-    assert checked.returncode == 0, checked.stdout
+def test_the_readmes_report_is_the_checkers(tmp_path):
+    careless = PROGRAMS[README].replace("payments.pop(payment, None)", "del payments[payment]")
+    assert_shows(python(tmp_path, README, programs={README: careless}).stderr, in_readme("A checker finds"))
+
+
+def test_the_readmes_commands_are_the_demos(tmp_path):
+    printed = python(tmp_path, ROOT / "examples" / "recover_payout.py", programs={}).stdout
+    assert_shows(printed, re.sub(r" +#.*", "", in_readme("A stuck saga")).replace("\n$", "...$"))
+
+
+def test_the_pages_code_is_well_typed_and_the_readmes_type_error_is_mypys(tmp_path):
+    programs = {**PROGRAMS, "undeclared.py": PROGRAMS[README].replace("Declined | NoCourier", "Declined")}
+    checked = python(tmp_path, "-m", "mypy", "--strict", "--no-error-summary", *programs, programs=programs)
+    assert re.fullmatch(r"undeclared\.py:.*\n", checked.stdout), checked.stdout
+    assert_shows(checked.stdout, in_readme("Errors are typed"))
 
 
 def public_names():
