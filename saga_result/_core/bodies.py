@@ -132,7 +132,9 @@ def to_raise(lane: Lane, body: Running, failed: Failed, question: Question | Non
 
 
 def _throw(lane: Lane, body: Running, failed: Failed) -> object:
-    exception = to_raise(lane, body, failed, question := _ask(body))
+    # The answer matters only once an exception has been met. A run that has met none has no books.
+    question = _ask(body) if lane.run.has_books or failed.kind is not REFUSAL else None
+    exception = to_raise(lane, body, failed, question)
     if len(body.throws) > _MOST_ABORTS:
         raise exception
     try:
@@ -202,22 +204,25 @@ def _returned(lane: Lane, body: Running, value: object) -> Outcome:
 def raised(lane: Lane, body: Running, exception: BaseException) -> Outcome:
     """What came out of a body, less what we threw in and are holding anyway."""
     run, held = lane.run, body.held
-
-    def is_held(each: BaseException) -> bool:
-        return held is not None and (type(each) is Unwinding or each is held.error or each is run.cancellation)
-
     if dropped_by_thread and (dropped := take_dropped()):
         hold(lane, body, failure_of(lane, ForgottenYield.of(dropped)))
-    if all(map(is_held, _leaves(exception))):
+    if held is not None and _is_held(run, held, exception):
         return NOTHING
-    if isinstance(exception, BaseExceptionGroup) and any(map(is_held, _leaves(exception))):
-        exception = exception.split(is_held)[1] or exception  # `except*` has put it in a group with what it left.
+    if held is not None and isinstance(exception, BaseExceptionGroup):  # `except*` may have put it in a group.
+        ours, rest = exception.split(lambda each: _is_held(run, held, each))
+        if rest is None:
+            return NOTHING
+        exception = exception if ours is None else rest
     # Python makes a RuntimeError of a StopIteration that passes through a generator.
     passing = exception.__cause__ if isinstance(exception.__cause__, StopIteration) else None
     for each in (exception, passing if type(exception) is RuntimeError else None):
         if run.has_books and (thrown := run.books.thrown.get(id(each))) and thrown.failed:
             return thrown.failed
     return failure_of(lane, _explained(body, exception))
+
+
+def _is_held(run: Run, held: Failed, exception: BaseException) -> bool:
+    return type(exception) is Unwinding or exception is held.error or exception is run.cancellation
 
 
 def _explained(body: Running, exception: BaseException) -> BaseException:

@@ -18,6 +18,7 @@ from saga_result._core.runner import Runner
 from saga_result._errors import DeadlineExceeded
 from saga_result._model.misuse import not_a_saga
 from saga_result._model.saga import AnySaga, Saga
+from saga_result._stack.stack import Stack
 
 
 async def execute(saga: AnySaga, runner: Runner, options: Options) -> Outcome:
@@ -40,7 +41,11 @@ async def execute(saga: AnySaga, runner: Runner, options: Options) -> Outcome:
     except BaseException as exception:  # Ctrl-C between two moves, or this coroutine is being closed.
         runner.guard(run)
         outcome = await interpret(exception, lane, runner)
-    ended = await _finish(lane, runner, outcome)
+    finished = await _finish(lane, runner, outcome)
+    if not (lane.stack or run.has_books or run.pivot or run.observers or runner.durable):
+        runner.lane = None
+        return finished[0]  # The same, after an unwind.
+    ended = report(lane, *finished)
     if runner.durable:
         try:
             ended = await runner.recover(ended, partial(_go_again, run, runner))
@@ -58,7 +63,7 @@ async def _go_again(first: Run, runner: Runner, saga: AnySaga) -> Ended:
     run.policy, run.observers, run.listeners, run.direct = first.policy, first.observers, first.listeners, False
     runner.lane = lane = Lane(run, runner.keys(runner))
     telling.describe(lane)
-    return await _finish(lane, runner, await interpret(saga, lane, runner))
+    return report(lane, *await _finish(lane, runner, await interpret(saga, lane, runner)))
 
 
 def _configure(lane: Lane, runner: Runner, options: Options) -> RunStart | None:
@@ -78,7 +83,8 @@ def _configure(lane: Lane, runner: Runner, options: Options) -> RunStart | None:
     return telling.attach(run, partial(standing.so_far, runner))
 
 
-async def _finish(lane: Lane, runner: Runner, outcome: Outcome) -> Ended:
+async def _finish(lane: Lane, runner: Runner, outcome: Outcome) -> tuple[Outcome, object, Failed | None, Stack]:
+    """Unwind if the outcome calls for it. Give what `report` takes."""
     run, cause, unwound_for, reverse = lane.run, None, None, None
     try:
         if runner.durable and run.abort is None:
@@ -97,7 +103,7 @@ async def _finish(lane: Lane, runner: Runner, outcome: Outcome) -> Ended:
         outcome = cancellation.abort(run, exception)
     if run.has_books and run.abort is None:
         outcome = _checked_by_hooks(run, outcome)
-    return report(lane, outcome, cause, unwound_for, reverse)
+    return outcome, cause, unwound_for, reverse
 
 
 def _checked_by_hooks(run: Run, outcome: Outcome) -> Outcome:

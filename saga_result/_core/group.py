@@ -42,12 +42,14 @@ class Group(Generic[R]):
     def can_start(self) -> bool:
         return bool(self._ready) and self._running != self.limit and not self._stopped()
 
-    def take(self, runner: R) -> Work | None:
-        """The next branch that may start now, which will call its steps through `runner`."""
-        if not self.can_start():
-            return None
-        self._running += 1
-        return self._run(heappop(self._ready), runner)
+    def take(self, runner: R, most: int | None) -> list[Work]:
+        """The branches that may start now, up to `most`. They will call their steps through `runner`."""
+        taken: list[Work] = []
+        if self.can_start():
+            while self._ready and self._running != self.limit and len(taken) != most:
+                self._running += 1
+                taken.append(self._run(heappop(self._ready), runner))
+        return taken
 
     async def _run(self, index: int, runner: R) -> None:
         try:

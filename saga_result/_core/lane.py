@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 from saga_result._core.run import Run
 from saga_result._core.surroundings import Scope, Surroundings
@@ -16,7 +17,8 @@ from saga_result._stack.undo import Undo
 _NONE = Surroundings()
 
 
-class Undoing(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Undoing:
     undo: Undo
     cause: object
     refused: list[Place]  # Its steps that refused, with nothing landing after them that may have taken their place.

@@ -11,7 +11,7 @@ from saga_result._core.outcomes import CANCELLATION, EXCEPTION, REFUSAL, ROLLBAC
 from saga_result._core.run import Books
 from saga_result._core.runner import Runner
 from saga_result._core.telling import describe, emit
-from saga_result._core.unwind import Unwound, unwind
+from saga_result._core.unwind import Unwound, side_by_side, unwind
 from saga_result._errors import RollbackError, UndoFailure, UndoRefusal
 from saga_result._model.events import State
 from saga_result._stack.pending import pending
@@ -30,20 +30,20 @@ class Rollback:
     async def run(self, runner: Runner) -> Failed | None:
         """Unwind the lane's stack, and leave on it what is not undone. Give the failure, if that is anything."""
         lane, unwound = self._lane, self._unwound
-        run, stack = lane.run, lane.stack
+        run, stack, clear = lane.run, lane.stack, False
         runner.guard(run)
         try:
             lane.doing = self
-            await runner.protect(unwind(stack, self._undo, unwound, run, runner), run)
+            order = side_by_side(stack) if run.policy.parallel_undo is True else stack
+            clear = await runner.protect(unwind(order, self._undo, unwound, run, runner), run)
         except BaseException as exception:
             cancellation.interrupt(run, exception)
-        order, lane.doing = undos(stack), None
-        lane.stack = None if len(unwound.undone) == len(order) else without(stack, unwound.undone)
+        lane.stack, lane.doing = None if clear and not unwound.failures else without(stack, unwound.undone), None
         if run.host.durable:
             run.pending_undos -= len(unwound.undone)
             run.books.undone |= unwound.undone
         return lane.stack and self._failure(
-            [(each, unwound.failures[each]) for each in order if each in unwound.failures]
+            [(each, unwound.failures[each]) for each in undos(stack) if each in unwound.failures]
         )
 
     def stack(self) -> Stack:

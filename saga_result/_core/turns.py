@@ -160,8 +160,7 @@ class Turns:
         (group, runner), room = parent.split, self._desk.room()
         self._freed.pop(parent, None)
         self._starved.pop(parent, None)
-        most = None if room is None else max(parent.children + room, 1)
-        while parent.children != most and (branch := group.take(runner)):
+        for branch in group.take(runner, None if room is None else max(room, 0 if parent.children else 1)):
             parent.children += 1
             self._ready.append((Parked(branch, parent.new_context(), parent), None))
         if not parent.children:

@@ -5,7 +5,6 @@ branch needed, and all that came before their group. Other branches are still un
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 
 from saga_result._core.group import Group
 from saga_result._core.outcomes import Failed, Outcome
@@ -14,56 +13,55 @@ from saga_result._core.runner import Runner
 from saga_result._stack.stack import Fork, Stack, items, push, undos
 from saga_result._stack.undo import Undo
 
+RunUndo = Callable[[Undo, Runner], Awaitable[Outcome]]
 
-@dataclass(slots=True)
+
 class Unwound:
     """The accumulator. It belongs to the caller, so that it is true even if an abort tears the fold down."""
 
-    undone: set[Undo] = field(default_factory=set)
-    failures: dict[Undo, Failed] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.undone: set[Undo] = set()
+        self.failures: dict[Undo, Failed] = {}
 
 
-async def unwind(
-    stack: Stack, run_undo: Callable[[Undo, Runner], Awaitable[Outcome]], into: Unwound, run: Run, runner: Runner
-) -> None:
+async def unwind(stack: Stack, run_undo: RunUndo, into: Unwound, run: Run, runner: Runner) -> bool:
+    """Say whether what came before this stack may be undone."""
     at_once = run.policy.parallel_undo
     holds = run.policy.on_undo_failure == "hold" and at_once is not True and not run.host.format_1
-
-    async def fold(stack: Stack, runner: Runner) -> bool:
-        """Say whether what came before this stack may be undone."""
-        for item in items(stack, open_forks=not holds and not at_once):
-            if run.abort is not None:
+    for item in items(stack, open_forks=not holds and not at_once):
+        if run.abort is not None:
+            return False
+        if type(item) is Fork:
+            if not await _unwind_branches(item, run_undo, into, run, runner):
                 return False
-            if isinstance(item, Fork):
-                if not await fold_branches(item, runner):
-                    return False
-            elif isinstance(outcome := await run_undo(item, runner), Failed):
-                into.failures[item] = outcome
-                if holds:
-                    return False
-            else:
-                into.undone.add(item)
-        return True
+        elif type(outcome := await run_undo(item, runner)) is Failed:
+            into.failures[item] = outcome
+            if holds:
+                return False
+        else:
+            into.undone.add(item)
+    return True
 
-    async def fold_branches(fork: Fork, runner: Runner) -> bool:
-        """The group that made the fork, run backwards: the last branch is first, and each waits for its dependants."""
-        last, cleared = len(fork.branches) - 1, 0
-        dependants: list[list[int]] = [[] for _ in fork.branches]
-        for index, needs in enumerate(fork.needs or ()):
-            for need in needs:
-                dependants[last - need].append(last - index)
 
-        async def fold_branch(index: int, runner: Runner) -> bool:
-            nonlocal cleared
-            clear = await fold(fork.branches[last - index], runner)
-            cleared += clear
-            return clear
+async def _unwind_branches(fork: Fork, run_undo: RunUndo, into: Unwound, run: Run, runner: Runner) -> bool:
+    """The group that made the fork, run backwards: the last branch is first, and each waits for its dependants."""
+    last, cleared = len(fork.branches) - 1, 0
+    dependants: list[list[int]] = [[] for _ in fork.branches]
+    for index, needs in enumerate(fork.needs or ()):
+        for need in needs:
+            dependants[last - need].append(last - index)
 
-        limit = fork.limit if at_once else 1
-        await runner.branches(Group(run, dependants, limit, fold_branch, lambda: run.abort is not None))
-        return cleared == len(fork.branches)
+    async def unwind_branch(index: int, runner: Runner) -> bool:
+        nonlocal cleared
+        clear = await unwind(fork.branches[last - index], run_undo, into, run, runner)
+        cleared += clear
+        return clear
 
-    if at_once is True:
-        await fold_branches(Fork([push(None, undo) for undo in reversed(undos(stack))]), runner)
-    else:
-        await fold(stack, runner)
+    limit = fork.limit if run.policy.parallel_undo else 1
+    await runner.branches(Group(run, dependants, limit, unwind_branch, lambda: run.abort is not None))
+    return cleared == len(fork.branches)
+
+
+def side_by_side(stack: Stack) -> Stack:
+    """The same undos, each in a branch of its own, as `parallel_undo=True` runs them."""
+    return push(None, Fork([push(None, undo) for undo in reversed(undos(stack))]))

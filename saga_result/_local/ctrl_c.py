@@ -5,10 +5,15 @@ more to do than go forward: before that, the core's books are safe wherever the 
 """
 
 import _thread
-import signal
 import threading
 from collections.abc import Callable
 from types import FrameType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # The same functions, without the wrappers that make them five to ten times as slow.
 
 
 class CtrlC:

@@ -49,8 +49,8 @@ class Dispatcher(Desk[Request]):
         self.waiting = False  # Whether it is inside `collect`.
         self._run = run
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
-        self._pool = Pool(self.post, inf)
-        self.share = Share(lambda: self._pool)
+        self._pool = pool = Pool(self.post, inf)
+        self.share = Share(lambda: pool)
         self._loop: PrivateLoop | None = None
         self._timers: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()

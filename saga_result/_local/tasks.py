@@ -31,13 +31,21 @@ class Tasks(Machine):
     async def confirm_cancel(self) -> None:
         """Raise if the `CancelledError` just caught was the engine's doing, and no real cancellation."""
 
-    async def wait_through(self, future: asyncio.Future[Any], on_cancel: Callable[[BaseException], object]) -> None:
-        """Wait until `future` is done, however often this task is cancelled."""
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Give `work` a task of its own, which may have ended by the time that this returns."""
+        return asyncio.get_running_loop().create_task(work)
+
+    async def wait_through(
+        self, future: asyncio.Future[Any], on_cancel: Callable[[BaseException], object], *, soon: bool = False
+    ) -> None:
+        """Wait until `future` is done, however often this task is cancelled.
+
+        With `soon` it first looks again after one turn of the loop, where being woken takes three.
+        """
         shield = None
         try:
             while not future.done():
-                done = future.get_loop().create_future()
-                future.add_done_callback(partial(_wake, done))
+                done, soon = asyncio.sleep(0) if soon else _when_done(future), False
                 try:
                     await done
                 except asyncio.CancelledError as cancellation:
@@ -73,8 +81,9 @@ class Tasks(Machine):
             if run.abort:
                 task.cancel()
 
-        task = asyncio.ensure_future(work)
-        await self.wait_through(task, cancelled)
+        task = self.start(work)
+        if not task.done():
+            await self.wait_through(task, cancelled, soon=not self.durable)
         return task.result()
 
     async def branches(self, group: Group[Runner]) -> None:
@@ -98,20 +107,29 @@ class Tasks(Machine):
                     task.cancel()
 
         while True:
-            changed = loop.create_future()
-            room = max(self.room(), 0 if tasks else 1)
-            while room > 0 and (branch := group.take(self)):
-                room -= 1
-                task = loop.create_task(branch)
-                task.add_done_callback(wake)
-                tasks[task] = None
-                if not room and group.can_start():  # Look again once these have claimed their threads.
-                    loop.call_soon(wake)
+            room, running = max(self.room(), 0 if tasks else 1), len(tasks)
+            taken = group.take(self, room)  # All at once, so that it does not matter how soon one of them fails.
+            for branch in taken:
+                if not (task := self.start(branch)).done():
+                    task.add_done_callback(wake)
+                    tasks[task] = None
+            if len(tasks) < running + len(taken):  # One has ended already, which may let others start.
+                continue
             if not tasks:
                 return
+            changed = loop.create_future()
             if group.can_start():
+                if taken:  # Look again once these have claimed their threads.
+                    loop.call_soon(wake)
                 self.when_room(wake)
             await self.wait_through(changed, cancelled)
+
+
+def _when_done(future: asyncio.Future[Any]) -> asyncio.Future[None]:
+    """One that can be cancelled, and leave `future` alone."""
+    done = future.get_loop().create_future()
+    future.add_done_callback(partial(_wake, done))
+    return done
 
 
 def _wake(waiter: asyncio.Future[None], _: object = None) -> None:

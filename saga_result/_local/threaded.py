@@ -1,12 +1,13 @@
 """The runner behind `run_async`: `async def` steps on the loop, and `def` steps on threads."""
 
 import asyncio
+import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import copy_context
-from functools import cached_property, partial
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 from weakref import ref
 
 from saga_result._core import standing
@@ -27,6 +28,8 @@ FOR_A_LOOP = 256  # The threads that the runs on one event loop share. Undos and
 
 _pools: dict[asyncio.AbstractEventLoop, Pool] = {}
 _users: Counter[asyncio.AbstractEventLoop] = Counter()
+# Those with a task that is being begun on the spot. The tasks that it starts wait their turn, so that depth is free.
+_starting: set[asyncio.AbstractEventLoop] = set()
 # The `id` of each open runner's loop. Nothing here keeps a run alive, so one that is abandoned is still reported.
 _open: dict["ref[Threaded]", int] = {}
 
@@ -37,15 +40,29 @@ class Threaded(Tasks):
     direct = Mode.ASYNC
     most_threads = FOR_A_RUN
     loop: asyncio.AbstractEventLoop | None = None  # Set while it uses that loop's pool.
+    _share: Share | None = None
 
     def open(self) -> None:
         """Let `drain` find the run."""
-        _open[ref(self)] = id(asyncio._get_running_loop())
+        _open[ref(self)] = id(running_loop())
 
     def cancelled(self) -> None:
         # The process may be gone before the run has waited for its step, cleaned up and made its report.
         if self.lane is not None and not self.durable:
             standing.log(self.lane, WARNING, "was cancelled", even_if_nothing=False)
+
+    if sys.version_info >= (3, 12):
+
+        def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+            """Begin it here and now, which saves three turns of the loop if it never waits."""
+            loop = asyncio.get_running_loop()
+            if loop in _starting or loop.get_task_factory() is not None:
+                return loop.create_task(work)
+            try:
+                _starting.add(loop)
+                return asyncio.Task(work, loop=loop, eager_start=True)
+            finally:
+                _starting.discard(loop)
 
     async def attempt(self, call: Attempt) -> Reply:
         if call.step.is_async:
@@ -76,7 +93,7 @@ class Threaded(Tasks):
         await asyncio.sleep(jittered(seconds))
 
     async def branches(self, group: Group[Runner]) -> None:
-        narrow = self._share.widen(group.limit)
+        narrow = self._shared().widen(group.limit)
         try:
             await super().branches(group)
         finally:
@@ -84,21 +101,22 @@ class Threaded(Tasks):
 
     def room(self) -> int:
         # A branch that would only queue for a thread has not started, so a failure can still keep it from starting.
-        return self._share.room()
+        return self._shared().room()
 
     def when_room(self, wake: Callable[[], None]) -> None:
-        self._share.waiting[wake] = None
+        self._shared().waiting[wake] = None
 
     def on_thread(self, function: Callable[[], T], *, urgent: bool) -> tuple[Job, asyncio.Future[T]]:
         """`function` must not raise."""
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         job = Job(partial(copy_context().run, function), future.set_result, urgent)
-        self._share.submit(job)
+        self._shared().submit(job)
         return job, future
 
-    @cached_property
-    def _share(self) -> Share:
-        return Share(self._pool, self.most_threads)
+    def _shared(self) -> Share:
+        if self._share is None:
+            self._share = Share(self._pool, self.most_threads)
+        return self._share
 
     def _pool(self) -> Pool:
         if self.loop is None:
@@ -110,6 +128,7 @@ class Threaded(Tasks):
 
     def close(self) -> None:
         _open.pop(ref(self), None)
+        self._share = None  # It points back here, which would leave a cycle to collect.
         if (loop := self.loop) is not None:
             self.loop = None
             _users[loop] -= 1

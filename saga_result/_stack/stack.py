@@ -7,11 +7,12 @@ stack on another in constant time.
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, final
 
 from saga_result._stack.undo import Undo
 
 
+@final
 class Fork(NamedTuple):
     branches: Sequence[Stack]  # In the order that they were declared.
     needs: Sequence[Sequence[int]] | None = None  # For each, the earlier ones that it was built on.
@@ -43,7 +44,7 @@ def items(stack: Stack, *, open_forks: bool = False) -> Iterator[Undo | Fork]:
         stack = later.pop()
         while stack:
             item, stack = stack
-            if isinstance(item, Fork) and (open_forks or len(item.branches) == 1):
+            if type(item) is Fork and (open_forks or len(item.branches) == 1):
                 later += (stack, *item.branches)
                 break
             yield item
