@@ -5,7 +5,20 @@ from typing import Any
 
 from benchmarks import work
 from benchmarks.work import Needs, Numbers
-from saga_result import Graph, Journal, Retry, Saga, Steps, parallel, run, run_async, saga, step, with_compensation
+from saga_result import (
+    Graph,
+    Journal,
+    Retry,
+    Saga,
+    SagaScope,
+    Steps,
+    parallel,
+    run,
+    run_async,
+    saga,
+    step,
+    with_compensation,
+)
 
 Step = Callable[[int], Saga[Any, str]]
 Build = Callable[[Any, Step, Step], Saga[Any, str]]
@@ -40,6 +53,24 @@ def graph(needs: Needs, act: Step, undo: Step, limit: int | None = None) -> Saga
         action = with_compensation(act(number), undo)
         last = nodes[number] = built.add(work.name(number), action, after=[nodes[each] for each in before])
     return built.build(last, limit=limit)
+
+
+def scope(numbers: Numbers) -> object:
+    act, undo = DEF
+    with SagaScope[str]() as scope:
+        for number in numbers:
+            value = scope.run(with_compensation(act(number), undo))
+        return value
+    return scope.error
+
+
+async def async_scope(numbers: Numbers) -> object:
+    act, undo = ASYNC
+    async with SagaScope[str]() as scope:
+        for number in numbers:
+            value = await scope.run_async(with_compensation(act(number), undo))
+        return value
+    return scope.error
 
 
 def blocking(build: Build, steps: tuple[Step, Step], shape: Any) -> object:

@@ -4,6 +4,7 @@ Each function here does what a user does once, at import: it defines the steps' 
 contestant, which builds a saga of them and runs it. Stores are the peers' own, in memory.
 """
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from types import new_class
@@ -151,13 +152,13 @@ def with_cqrs(numbers: Numbers) -> Contestant:
     return contestant
 
 
-def with_sagaz(needs: Needs) -> Contestant:
+def with_sagaz(needs: Needs, reverse: Callable[[int], Awaitable[None]] = undo_async) -> Contestant:
     def define(number: int, key: str) -> tuple[Any, ...]:
         async def action(context: dict[str, int]) -> dict[str, int]:
             return {key: _act(number)}
 
         async def compensation(context: dict[str, int]) -> None:
-            undo(context[key])
+            await reverse(number)
 
         return key, action, compensation, names(needs[number])
 
@@ -175,16 +176,16 @@ def with_sagaz(needs: Needs) -> Contestant:
 
 
 class _Task(Task):
-    def __init__(self, number: int, **options: Any) -> None:
+    def __init__(self, number: int, reverse: Callable[[int], None] = undo, **options: Any) -> None:
         super().__init__(name(number), **options)
-        self.number = number
+        self.number, self.reverse = number, reverse
 
     def execute(self, **needed: int) -> int:
         return _act(self.number)
 
     def revert(self, result: Any, **_: object) -> None:
         if not isinstance(result, TaskFailure):  # It also reverts the task that failed.
-            undo(result)
+            self.reverse(result)
 
 
 def with_taskflow(numbers: Numbers) -> Contestant:
@@ -195,9 +196,12 @@ def with_taskflow(numbers: Numbers) -> Contestant:
     return contestant
 
 
-def with_taskflow_graph(needs: Needs, engine: str) -> Contestant:
+def with_taskflow_graph(
+    needs: Needs, engine: str, reverse: Callable[[int], None] = undo, threads: int | None = None
+) -> Contestant:
     def contestant() -> None:
-        tasks = [_Task(number, provides=name(number), requires=names(before)) for number, before in needs.items()]
-        taskflow.engines.run(graph_flow.Flow("work").add(*tasks), engine=engine)
+        tasks = [_Task(each, reverse, provides=name(each), requires=names(before)) for each, before in needs.items()]
+        with suppress(Refused):
+            taskflow.engines.run(graph_flow.Flow("work").add(*tasks), engine=engine, max_workers=threads)
 
     return contestant

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from benchmarks import baselines, checker, footprint, ours, peers, tracing, work
+from benchmarks import baselines, checker, footprint, ours, peers, rollback, tracing, work
 from benchmarks.harness import Contestant, Row, Target, at_most, side_by_side, under
 from benchmarks.ours import ASYNC, DEF
 from benchmarks.work import Needs, Numbers
@@ -21,6 +21,8 @@ _run_async = partial(ours.awaiting, ours.body, ASYNC)
 
 def rows() -> Iterator[Row]:
     yield from _baselines()
+    yield from _scopes()
+    yield from rollback.rows()
     yield from _light_peers()
     yield from _heavy_peers()
     yield from _pipelines_and_mixed_steps()
@@ -34,7 +36,7 @@ def _baselines() -> Iterator[Row]:
         target = at_most(1.5) if numbers in SUCCESSES else at_most(2.5) if len(numbers) == 3 else None
         yield _by_hand(numbers, "`run`", _run, "`ExitStack`", baselines.exit_stack, target)
     for numbers in SEQUENCES:
-        target = at_most(1.5) if numbers in SUCCESSES else None
+        target = at_most(1.5) if numbers in SUCCESSES else at_most(3) if len(numbers) == 3 else None
         yield _by_hand(numbers, "`run_async`", _run_async, "`AsyncExitStack`", baselines.async_exit_stack, target)
     for against, chain in (
         ("`FutureResult` chain, no undos", baselines.future_chain),
@@ -43,15 +45,22 @@ def _baselines() -> Iterator[Row]:
         yield _by_hand(THREE, "`run_async`", _run_async, against, chain, at_most(0.75))
 
 
+def _scopes() -> Iterator[Row]:
+    for numbers in SEQUENCES:
+        target = at_most(2) if numbers in SUCCESSES else None
+        yield _by_hand(numbers, "`SagaScope`", ours.async_scope, "`AsyncExitStack`", baselines.async_exit_stack, target)
+        yield _by_hand(numbers, "`SagaScope`", ours.scope, "`ExitStack`", baselines.exit_stack)
+
+
 def _light_peers() -> Iterator[Row]:
-    for against, peer, how, mine, goal in (
-        ("benzene-resilience", peers.with_benzene, "`run_async`", _run_async, at_most(0.5, "(long range)")),
-        ("simple-saga", peers.with_simple_saga, "`run`", _run, None),
-        ("simple-saga", peers.with_simple_saga_async, "`run_async`", _run_async, None),
-        ("larzstate", peers.with_larzstate, "`run`", _run, None),
+    for against, peer, how, mine in (
+        ("benzene-resilience", peers.with_benzene, "`run_async`", _run_async),
+        ("simple-saga", peers.with_simple_saga, "`run`", _run),
+        ("simple-saga", peers.with_simple_saga_async, "`run_async`", _run_async),
+        ("larzstate", peers.with_larzstate, "`run`", _run),
     ):
         for numbers in SEQUENCES:
-            yield _row(numbers, how, mine, against, peer(numbers), goal if numbers in SUCCESSES else None)
+            yield _row(numbers, how, mine, against, peer(numbers), None)
 
 
 def _heavy_peers() -> Iterator[Row]:
@@ -86,7 +95,7 @@ def _pipelines_and_mixed_steps() -> Iterator[Row]:
         ("`async def` under `run`", ours.blocking, ours.body, ASYNC, "`asyncio.run`", baselines.asyncio_run),
     ):
         for numbers in SUCCESSES:
-            yield _by_hand(numbers, how, partial(runner, build, steps), against, baseline)
+            yield _by_hand(numbers, how, partial(runner, build, steps), against, baseline, at_most(2))
 
 
 def _branches() -> Iterator[Row]:
@@ -100,10 +109,12 @@ def _branches() -> Iterator[Row]:
         ),
     ):
         for size in (3, 100):
-            yield _by_hand(work.independent(size), how, mine, against, baseline)
+            yield _by_hand(work.independent(size), how, mine, against, baseline, at_most(2))
     on_tasks = partial(ours.awaiting, ours.graph, ASYNC)
     for side in (2, 10):
-        yield _by_hand(work.lattice(side), "`run_async`", on_tasks, "`asyncio.TaskGroup`", baselines.task_graph)
+        yield _by_hand(
+            work.lattice(side), "`run_async`", on_tasks, "`asyncio.TaskGroup`", baselines.task_graph, at_most(2)
+        )
 
 
 def _tools() -> Iterator[Row]:

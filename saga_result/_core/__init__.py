@@ -53,7 +53,8 @@ missing       Said of an undo that cannot be built, because its action gave no v
 held          Said of an undo behind one that did not succeed, and of a failure that a body cannot swallow.
 clean-up      The steps that a body runs while it holds a failure.
 fence         A precompensation that also stops its action from landing late, and so settles the doubt.
-direct        Said of a step that the interpreter calls itself, because nothing in the run needs a runner's help.
+simple        Said of a run with no engine, hook, time limit or cancellation, so no step needs leave to start.
+direct        Said of a step in a simple run that the interpreter calls itself, because it needs no runner's help.
 owed          Said of a lane that must go on although it was told to stop, because it has a bare step.
 shielded      Said of a lane that no cancellation can stop.
 cancellation  A request to stop, after which clean-up and undos may still run.

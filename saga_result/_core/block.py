@@ -5,8 +5,9 @@ it is sent the block's next `Request`. What is raised in the block, and what it 
 """
 
 from collections.abc import Coroutine, Generator
+from dataclasses import dataclass
 from types import coroutine
-from typing import Any, NamedTuple
+from typing import Any, final
 
 from saga_result._core import bodies, cancellation
 from saga_result._core.failures import failure_of
@@ -24,14 +25,16 @@ class Block(Named):
     __slots__ = ()
 
 
-class Turn(NamedTuple):
+@dataclass(slots=True)
+class Turn:
     """What the block's call gives, or raises."""
 
     value: object
     raises: BaseException | None = None
 
 
-class Request(NamedTuple):
+@dataclass(slots=True)
+class Request:
     """What the block does next."""
 
     saga: AnySaga | None  # None when the block has ended.
@@ -48,7 +51,9 @@ class Open(bodies.Running):
     question: Question
 
 
-class Handover(NamedTuple):
+@final
+@dataclass(slots=True)
+class Handover:
     """The move that gives an outcome to the block."""
 
     block: Open
@@ -67,19 +72,19 @@ def resume(lane: Lane, block: Open, outcome: Outcome) -> Handover | Outcome:
     run = lane.run
     if run.abort is not None and isinstance(run.abort.error, GeneratorExit):  # What is being closed cannot park.
         return bodies.end(lane, block, cancellation.overtake(lane, outcome))
-    return Handover(block, outcome if run.direct else cancellation.before_body(lane, outcome))
+    return Handover(block, outcome if run.simple else cancellation.before_body(lane, outcome))
 
 
 async def hand_over(move: Handover, lane: Lane, runner: Runner) -> AnySaga | Outcome:
     """Let the block go on. Give the saga that it runs next, or the outcome that it ends with."""
-    block, outcome = move
+    block, outcome = move.block, move.outcome
     next(moments)
     if type(outcome) is Failed:
         runner.guard(lane.run)  # An unwind may be due, and Ctrl-C on the way out of the block must not skip it.
         request: Request = await park(Turn(None, bodies.to_raise(lane, block, outcome, block.question)))
     else:
         request = await park(Turn(outcome.unwrap()))
-    saga, exception, cancelled, dropped = request
+    saga, exception, cancelled, dropped = request.saga, request.exception, request.cancellation, request.dropped
     block.question.handling = exception
     if saga is None:
         if (outer := passing(block.node, exception)) is not None:  # This run ends as the one around it does.

@@ -61,7 +61,7 @@ def start(lane: Lane, body: Running, name: str) -> None:
 
 def resume(lane: Lane, body: Running, outcome: Outcome) -> AnySaga | Outcome:
     """Hand an outcome to the body. Give the saga that it yields next, or the outcome that it ends with."""
-    if not lane.run.direct:
+    if not lane.run.simple:
         outcome = cancellation.before_body(lane, outcome)
     next(moments)
     try:

@@ -36,11 +36,10 @@ class Forked:
         self._failures: dict[int, Failed] = {}
 
     async def run(self, runner: Runner) -> Outcome:
-        lane, lanes = self._lane, self.lanes
+        lane = self._lane
         runner.guard(lane.run)
-        for index, child in enumerate(lanes if lane.run.listeners else ()):
-            describe(child, lanes[0].keys.prefix, tuple(lanes[need].keys.prefix for need in self._needs[index]))
-            self._emit(index, State.WAITING)
+        if lane.run.listeners:
+            self._announce()
         try:
             lane.doing = self
             await runner.branches(Group(lane.run, self._needs, self._node.limit, self._branch, self._is_stopped))
@@ -50,6 +49,12 @@ class Forked:
             self._join()
         return self._outcome()
 
+    def _announce(self) -> None:
+        keys = [child.keys.prefix for child in self.lanes]
+        for child, branch, key in zip(self.lanes, self._node.branches, keys, strict=True):
+            describe(child, keys[0], tuple([keys[need] for need in branch.needs]))
+            emit(child, branch.name, key, State.WAITING)
+
     def stack(self) -> Stack:
         return self._joined(list(map(whole_stack, self.lanes)))
 
@@ -57,7 +62,7 @@ class Forked:
         return join(self._lane.stack, Fork(stacks, self._needs if any(self._needs) else None, self._node.limit))
 
     def _is_stopped(self) -> bool:
-        return bool(self._failures) or (not self._lane.run.direct and cancellation.is_due(self._lane))
+        return bool(self._failures) or (not self._lane.run.simple and cancellation.is_due(self._lane))
 
     async def _branch(self, index: int, runner: Runner) -> bool:
         (name, make, inputs, _), lane = self._node.branches[index], self.lanes[index]
@@ -88,7 +93,7 @@ class Forked:
     def _outcome(self) -> Outcome:
         values, gives = self._values, self._node.gives
         if len(values) == len(self.lanes) and not self._failures:
-            return Success(tuple(values[index] for index in range(len(values))) if gives is None else values[gives])
+            return Success(tuple([values[index] for index in range(len(values))]) if gives is None else values[gives])
         failures = [self._failures[index] for index in sorted(self._failures)]
         # With no failure, only a cancellation or an abort can have kept a branch from starting.
         return cancellation.overtake(self._lane, self._lane.run.settle(failures) if failures else NOTHING)

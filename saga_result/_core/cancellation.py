@@ -33,7 +33,7 @@ GRACE = 30.0  # Seconds that a cancellation or a deadline waits, so that a step 
 
 def interrupt(run: Run, exception: BaseException) -> None:
     """Note a cancellation or an abort. It is safe to call at any moment, from a signal handler too."""
-    run.direct = False
+    run.simple = False
     if not run.host.is_cancellation(exception):
         abort(run, exception)
     elif run.cancellation is None:
@@ -42,7 +42,7 @@ def interrupt(run: Run, exception: BaseException) -> None:
 
 
 def abort(run: Run, exception: BaseException) -> Failed:
-    run.direct = False
+    run.simple = False
     if run.abort is None:
         run.abort = Failed(ABORT, exception)
     return run.abort
@@ -50,7 +50,7 @@ def abort(run: Run, exception: BaseException) -> Failed:
 
 def expire(run: Run, seconds: float, error: Exception) -> None:
     """After so long, start no new step: unwind, and end in `error`. The state is known between steps."""
-    run.direct, run.deadline, run.expiry = False, run.host.clock() + seconds, error
+    run.simple, run.deadline, run.expiry = False, run.host.clock() + seconds, error
 
 
 def caught(lane: Lane, exception: BaseException, place: Place | None) -> Failed:
@@ -109,9 +109,9 @@ def before_body(lane: Lane, outcome: Outcome) -> Outcome:
 def overtake(lane: Lane, outcome: Outcome) -> Outcome:
     """Let a cancellation or an abort take the place of an outcome, owed or not."""
     run = lane.run
-    stop = run.abort or (_raise(lane, None) if has_arrived(lane) else None)
-    if stop is None:
+    if run.abort is None and (run.cancellation is None or lane.shielded):
         return outcome
+    stop = run.abort or _raise(lane, None)
     return run.settle((stop, outcome)) if type(outcome) is Failed else stop
 
 

@@ -33,7 +33,7 @@ async def execute(saga: AnySaga, runner: Runner, options: Options) -> Outcome:
         if start is not None:
             telling.tell_start(run, start)
         outcome = await interpret(saga, lane, runner)
-        if type(outcome) is Success and run.direct and not (run.has_books or start or runner.durable):
+        if type(outcome) is Success and run.simple and not (run.has_books or start):
             runner.lane = None
             return outcome  # Nothing is left standing, and there is nobody to tell.
         if type(outcome) is Failed and (lane.stack or run.has_books):
@@ -60,7 +60,7 @@ async def execute(saga: AnySaga, runner: Runner, options: Options) -> Outcome:
 async def _go_again(first: Run, runner: Runner, saga: AnySaga) -> Ended:
     """An operator has reopened a stuck run. It goes on with its options and observers, and no deadline."""
     run = Run(first.saga, runner)
-    run.policy, run.observers, run.listeners, run.direct = first.policy, first.observers, first.listeners, False
+    run.policy, run.observers, run.listeners = first.policy, first.observers, first.listeners
     runner.lane = lane = Lane(run, runner.keys(runner))
     telling.describe(lane)
     return report(lane, *await _finish(lane, runner, await interpret(saga, lane, runner)))
@@ -74,7 +74,7 @@ def _configure(lane: Lane, runner: Runner, options: Options) -> RunStart | None:
         passed = DeadlineExceeded(f"the saga's deadline of {policy.deadline:g} s has passed")
         cancellation.expire(run, policy.deadline, passed)
     if policy.compensate_on_cancel or policy.timeout or (policy.retry and policy.retry.within):
-        run.direct = False
+        run.simple = False
     if policy.compensate_on_cancel:
         runner.guard(run)
     if not policy.observers:

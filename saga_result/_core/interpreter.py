@@ -38,12 +38,12 @@ async def interpret(move: Move, lane: Lane, runner: Runner) -> Outcome:
                     move = RESUME[type(frames[-1])](lane, frames[-1], move)
                     continue
                 node = move.source if type(move) is Compensate else move
-                if type(node) is Invoke and node.step.mode is runner.direct and lane.run.direct:
-                    move = await run_steps(move, lane, runner, True)  # type: ignore[arg-type]
+                if type(node) is Invoke and lane.run.simple:
+                    move = await run_steps(move, lane, runner)  # type: ignore[arg-type]
+                elif type(move) is Handover:
+                    move = await hand_over(move, lane, runner)
                 elif (enter := ENTER.get(type(move))) is not None:
                     move = enter(lane, move)
-                elif isinstance(move, Handover):
-                    move = await hand_over(move, lane, runner)
                 elif isinstance(move, BaseException):
                     move = failure_of(lane, move)
                 elif isinstance(move, Recover):
@@ -61,7 +61,7 @@ async def _effect(move: AnySaga, lane: Lane, runner: Runner) -> Move:
         return stop
     work: Coroutine[Any, Any, Move]
     if isinstance(move, Invoke):
-        work = run_steps(move, lane, runner, False)
+        work = run_steps(move, lane, runner)
     elif isinstance(move, Branches):
         work = Forked(lane, move, interpret).run(runner)
     elif isinstance(move, Unwind):

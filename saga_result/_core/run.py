@@ -1,7 +1,6 @@
 """What the lanes of one run share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -43,33 +42,49 @@ class Books:
 
 
 class Run:
-    # What every step reads is in a slot. The rest has its default on the class, so that a plain run sets little.
-    __slots__ = ("__dict__", "direct", "host", "listeners", "saga")
-
-    policy: Policy = DEFAULT
-    observers: Sequence[Observer] = ()
-    has_books = False
-    committed = False  # Whether a `commit` has made any step stand for good.
-    pivot: str | None = None  # The name of the latest `pivot` that has succeeded.
-    pending_undos = 0  # The undos pushed and not yet run or dropped. Only a durable run counts them.
-
-    # Only `cancellation` changes these.
-    deadline: float | None = None  # By the host's clock.
-    expiry: Exception | None = None  # What the run ends in once that has passed.
-    abort: Failed | None = None
-    cancellation: BaseException | None = None
-    cancelled_at = 0.0
+    __slots__ = (
+        "_books",
+        "abort",
+        "cancellation",
+        "cancelled_at",
+        "committed",
+        "deadline",
+        "expiry",
+        "has_books",
+        "host",
+        "listeners",
+        "observers",
+        "pending_undos",
+        "pivot",
+        "policy",
+        "saga",
+        "simple",
+    )
 
     def __init__(self, saga: AnySaga, host: Host) -> None:
         self.saga = saga
         self.host = host
+        self.policy: Policy = DEFAULT
+        self.observers: Sequence[Observer] = ()
         self.listeners: Sequence[Callable[[Event], object]] = ()
-        self.direct = True  # Nothing needs to come between the interpreter and a step: no clock, hook or cancellation.
+        self.simple = not host.durable and host.tracer is None  # A hook, a time limit or a cancellation ends this.
+        self.has_books = False
+        self.committed = False  # Whether a `commit` has made any step stand for good.
+        self.pivot: str | None = None  # The name of the latest `pivot` that has succeeded.
+        self.pending_undos = 0  # The undos pushed and not yet run or dropped. Only a durable run counts them.
 
-    @cached_property
+        # Only `cancellation` changes these.
+        self.deadline: float | None = None  # By the host's clock.
+        self.expiry: Exception | None = None  # What the run ends in once that has passed.
+        self.abort: Failed | None = None
+        self.cancellation: BaseException | None = None
+        self.cancelled_at = 0.0
+
+    @property
     def books(self) -> Books:
-        self.has_books = True
-        return Books()
+        if not self.has_books:
+            self._books, self.has_books = Books(), True
+        return self._books
 
     @property
     def suspended(self) -> bool:

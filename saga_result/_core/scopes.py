@@ -63,7 +63,7 @@ def _inside(lane: Lane, node: Around) -> Surroundings:
         fence: Fence | None = [] if node.fenced else outside.fence
         return Surroundings(Action(outside.action, False), fence, outside.committing, outside.hooks)
     if isinstance(node, Intercept):
-        lane.run.direct, hooks = False, lane.run.books.hooks
+        lane.run.simple, hooks = False, lane.run.books.hooks
         if node.make_hook not in hooks:
             hooks[node.make_hook] = node.make_hook()
         return replace(outside, hooks=tuple(dict.fromkeys((hooks[node.make_hook], *outside.hooks))))

@@ -31,11 +31,11 @@ _FINAL = (DONE, REFUSED)
 _enter_step, _leave_step = current.set, current.reset
 
 
-async def run_steps(move: Invoke | Compensate, lane: Lane, runner: Runner, direct: bool) -> Move:
+async def run_steps(move: Invoke | Compensate, lane: Lane, runner: Runner) -> Move:
     """Run a step, and give the next move.
 
-    A `direct` step is called here and now, and needs no scope if it is the whole action of a `with_compensation`. Any
-    direct steps that come straight after it are run too, since a coroutine for each would cost a tenth of a step.
+    In a simple run, a step needs no scope if it is the whole action of a `with_compensation`, and a direct one is
+    called here and now. The steps that come straight after are run too, to save a coroutine for each.
     """
     run, frames, mode, by_name = lane.run, lane.frames, runner.direct, lane.keys.by_name
     node: Any = move.source if type(move) is Compensate else move
@@ -50,7 +50,7 @@ async def run_steps(move: Invoke | Compensate, lane: Lane, runner: Runner, direc
         try:
             lane.doing = place
             key = place.key if run.listeners else ""
-            if direct:
+            if step.mode is mode and run.simple:
                 if key:
                     emit(lane, step.name, key, _UNDOING if lane.undoing else _RUNNING, 1)
                 token = _enter_step(place)
@@ -79,12 +79,12 @@ async def run_steps(move: Invoke | Compensate, lane: Lane, runner: Runner, direc
             raise
         finally:
             lane.doing = None
-        if not frames or not direct:
+        if not frames or not run.simple:
             return answer  # type: ignore[no-any-return]
         frame = frames[-1]
         move = RESUME[type(frame)](lane, frame, answer)  # type: ignore[assignment]
         node = move.source if type(move) is Compensate else move
-        if type(node) is not Invoke or node.step.mode is not mode or not run.direct:
+        if type(node) is not Invoke or not run.simple:
             return move
 
 

@@ -1,6 +1,6 @@
 """Taking the run of a `SagaScope` from one turn of its block to the next."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from threading import get_ident
 from types import FrameType
@@ -17,9 +17,12 @@ from saga_result._model.keys import current
 class Driver:
     """Where a block's run takes place."""
 
-    async def advance(self, request: Request | None) -> Turn | Outcome:
+    def advance(self, request: Request | None) -> Awaitable[Turn | Outcome]:
         """Go on until the block's next turn, or the run's end. None begins the run. Under `with`, it never suspends."""
         raise NotImplementedError
+
+    def release(self) -> None:
+        """The run is over."""
 
     def caller(self) -> object:
         """The thread or the task that is calling."""

@@ -1,6 +1,7 @@
 """Driving the run of an `async with SagaScope()`, in the task that entered it."""
 
 import asyncio
+from collections.abc import Awaitable
 
 from saga_result._core.block import Block, Request, Turn, until_turn
 from saga_result._core.execute import execute
@@ -22,18 +23,13 @@ class InThisTask(Driver):
         self._runner = Threaded()
         self._work = execute(block, self._runner, options)
 
-    async def advance(self, request: Request | None) -> Turn | Outcome:
+    def advance(self, request: Request | None) -> Awaitable[Turn | Outcome]:
         if request is None:
             self._runner.open()
-        answer = None
-        try:
-            answer = await until_turn(self._work, request)
-        finally:
-            if type(answer) is not Turn:
-                self._runner.close()
-        if type(answer) is Turn and answer.raises is not None:
-            self.cancellation_in(answer.raises)
-        return answer
+        return until_turn(self._work, request)
+
+    def release(self) -> None:
+        self._runner.close()
 
     def caller(self) -> object:
         try:

@@ -1,6 +1,8 @@
 """`SagaScope`: a saga inside ordinary code."""
 
 import sys
+from collections.abc import Callable
+from functools import cache
 from types import FrameType, TracebackType
 from typing import Generic, Self, TypeVar, Unpack, cast
 
@@ -137,9 +139,7 @@ class SagaScope(Generic[E]):
         if (checker := stand_in.get()) and (driver := checker(block, self._options, is_async)):
             self._driver = driver
         elif is_async:
-            from saga_result._local.driving_async import InThisTask  # Importing asyncio is slow.
-
-            self._driver = InThisTask(block, self._options)
+            self._driver = _in_this_task()(block, self._options)
         else:
             self._driver = OnThisThread(block, self._options, self._is_in_block)
         self._owner, self._outside, self._watch = self._driver.caller(), sys.exception(), Watch(frame)
@@ -183,16 +183,21 @@ class SagaScope(Generic[E]):
     async def _advance(self, request: Request | None) -> Turn | Outcome:
         if self._outcome is not None:  # An abort has ended the run before the block.
             return self._outcome
+        answer = None
         try:
             self._busy = True
             answer = await self._driver.advance(request)
             if not isinstance(answer, Turn):
                 self._outcome = answer
+            elif answer.raises is not None:
+                self._driver.cancellation_in(answer.raises)
         except GeneratorExit as closing:  # The run has been closed with its caller, and has made its report.
             self._outcome = Failed(ABORT, closing)
             raise
         finally:
             self._busy = False
+            if type(answer) is not Turn:
+                self._driver.release()
         return answer
 
     async def _leave(self, exception: BaseException | None) -> Outcome:
@@ -229,6 +234,13 @@ class SagaScope(Generic[E]):
         while frame is not None and not (frame.f_globals is globals() and frame.f_locals.get("self") is self):
             frame = frame.f_back
         return frame is None
+
+
+@cache
+def _in_this_task() -> Callable[[Block, Options], Driver]:
+    from saga_result._local.driving_async import InThisTask  # Importing asyncio is slow.
+
+    return InThisTask
 
 
 def _taken(answer: Turn | Outcome) -> object:

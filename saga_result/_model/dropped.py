@@ -13,7 +13,7 @@ from itertools import count
 from os.path import basename
 from types import FrameType
 from typing import NamedTuple
-from weakref import WeakValueDictionary
+from weakref import ref
 
 
 class DroppedSagaWarning(RuntimeWarning):
@@ -60,10 +60,10 @@ class Watch:
     def __init__(self, frame: FrameType) -> None:
         self.dropped: Dropped | None = None
         self._frame: FrameType | None = frame  # Kept, so that no other frame gets its `id`.
-        self._outer: Watch | None = None  # That of a block around this one, in the same function.
+        self._outer: ref[Watch] | None = None  # That of a block around this one, in the same function.
 
     def open(self) -> None:
-        self._outer, _watches[id(self._frame)] = _watches.get(id(self._frame)), self
+        self._outer, _watches[id(self._frame)] = _watches.get(id(self._frame)), ref(self)
 
     def take(self) -> Dropped | None:
         dropped, self.dropped = self.dropped, None
@@ -78,7 +78,7 @@ class Watch:
         return self.take()
 
 
-_watches: WeakValueDictionary[int, Watch] = WeakValueDictionary()
+_watches: dict[int, ref[Watch]] = {}  # By the `id` of the frame. Nothing here keeps an abandoned block alive.
 
 
 class Work:
@@ -115,7 +115,7 @@ class MustRun(Work):
             return
         now, frame = next(moments), inspect.currentframe()
         dropper = frame.f_back if frame and self._unused == now - 1 else None
-        if dropper and (watch := _watches.get(id(dropper))):
+        if dropper and (found := _watches.get(id(dropper))) and (watch := found()):
             fix = "give it to `scope.run(...)`, or to `await scope.run_async(...)`"
             watch.dropped = watch.dropped or Dropped(
                 self._name(), now, dropper.f_code.co_filename, dropper.f_lineno, fix

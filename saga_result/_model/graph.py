@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, Protocol, TypeVar, overload
 
 from saga_result._model import checks
-from saga_result._model.misuse import claim, described
+from saga_result._model.misuse import described, not_a_saga
 from saga_result._model.parallel import group_of
 from saga_result._model.saga import Branch, Saga
 from saga_result._model.text import mermaid_label
@@ -158,16 +158,17 @@ class Graph(Generic[E]):
             TypeError: `make` is neither a saga nor a function, or is a saga and has inputs.
             ValueError: The name is taken, or a node belongs to another graph.
         """
-        if inputs and not callable(make):
-            raise TypeError(f"the node {name!r} has inputs, so it needs a function of them, got {described(make)}")
         if not callable(make):
-            claim(make, f"the node {name!r} must be a saga, or a function that gives one")
+            if inputs:
+                raise TypeError(f"the node {name!r} has inputs, so it needs a function of them, got {described(make)}")
+            if not isinstance(make, Saga):
+                raise not_a_saga(f"the node {name!r} must be a saga, or a function that gives one", make)
+            make._use()
         if checks.name("a node's name", name) in self._names:
             raise ValueError(f"this graph already has a node named {name!r}")
-        indices = tuple(map(self._index, inputs))
-        needs = tuple(dict.fromkeys((*indices, *map(self._index, after))))
+        indices = [self._index(node) for node in (*inputs, *after)]
         self._names.add(name)
-        self._branches.append(Branch(name, make, indices, needs))
+        self._branches.append(Branch(name, make, tuple(indices[: len(inputs)]), tuple(dict.fromkeys(indices))))
         return Node(self._branches, len(self._branches) - 1)
 
     def build(self, result: Node[T], *, limit: int | None = None) -> Saga[T, E]:

@@ -81,7 +81,7 @@ def parallel(*sagas: AnySaga, limit: int | None = None) -> AnySaga:
     """
     for saga in sagas:
         claim(saga, "each branch of parallel must be a saga (spread a list with *)")
-    return group_of("parallel", tuple(Branch(name_of(saga), saga) for saga in sagas), limit, None)
+    return group_of("parallel", tuple([Branch(name_of(saga), saga) for saga in sagas]), limit, None)
 
 
 def group_of(name: str, branches: tuple[Branch, ...], limit: int | None, gives: int | None) -> AnySaga:

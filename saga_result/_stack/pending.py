@@ -22,9 +22,11 @@ class UndoStack:
         self._stack: Stack = None
         self._cause: object = None  # What `rollback_cause()` gives these undos.
         self._elsewhere: tuple[str, ...] = ()  # The names of newer undos, whose code stayed in another process.
-        self._size = 0
+        self._size: int | None = None  # Counted on demand, since most stacks that observers get are never read.
 
     def __len__(self) -> int:
+        if self._size is None:
+            self._size = len(undos(self._stack)) + len(self._elsewhere)
         return self._size
 
     def __iter__(self) -> Iterator[Saga[None, Never]]:
@@ -87,7 +89,6 @@ class UndoStack:
 def pending(stack: Stack, cause: object, elsewhere: Sequence[str] = ()) -> UndoStack:
     public = UndoStack()
     public._stack, public._cause, public._elsewhere = stack, cause, tuple(elsewhere)
-    public._size = len(undos(stack)) + len(elsewhere)
     return public
 
 
