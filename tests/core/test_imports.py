@@ -1,6 +1,7 @@
 """What the package, and its core, may depend on."""
 
 import ast
+import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -47,3 +48,8 @@ def test_g13_the_core_imports_no_clock_randomness_thread_loop_or_io():
             elif isinstance(node, ast.ImportFrom):
                 imported.update(f"{node.module}.{alias.name}" for alias in node.names)
     assert {name.split(".")[0] for name in imported - {"datetime.timedelta"}} - PURE == set()
+
+
+def test_no_private_name_of_asyncio_or_returns_is_used():
+    private = re.compile(r"\basyncio\.(\w+\.)*_|from asyncio\S* import .*\b_|_inner_value")
+    assert [path.name for path in PACKAGE.rglob("*.py") if private.search(path.read_text(encoding="utf-8"))] == []
