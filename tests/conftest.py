@@ -5,8 +5,13 @@ import os
 import signal
 import sys
 import threading
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
 
+import psycopg
 import pytest
+from sqlalchemy import make_url
 
 from engines.on_temporal import start_server
 
@@ -15,11 +20,19 @@ if os.environ.get("CI") and not POSTGRES_URL:
     raise pytest.UsageError("in CI, SAGA_POSTGRES_URL must name a running PostgreSQL: see .ci/run")
 
 HAS_RESONATE = sys.version_info >= (3, 12)
-collect_ignore = [] if HAS_RESONATE else ["engines/test_resonate.py"]
+_RESONATE_URL, _RESONATE_SCHEMA = os.environ.get("SAGA_RESONATE_URL"), os.environ.get("SAGA_RESONATE_SCHEMA")
+if bool(_RESONATE_URL) != bool(_RESONATE_SCHEMA):
+    raise pytest.UsageError("set both SAGA_RESONATE_URL and SAGA_RESONATE_SCHEMA, or neither: see docs/resonate.md")
+HAS_RESONATE_PG = HAS_RESONATE and bool(_RESONATE_URL)
+collect_ignore = [
+    *["engines/test_resonate.py", "engines/resonate_worker.py"] * (not HAS_RESONATE),
+    *["engines/test_resonate_pg.py"] * (not HAS_RESONATE_PG),
+]
 
 
 def pytest_report_header():
-    return f"PostgreSQL: {'yes' if POSTGRES_URL else 'no (set SAGA_POSTGRES_URL)'}; Resonate: {HAS_RESONATE}"
+    resonate = "in memory and on resonate-pg" if HAS_RESONATE_PG else "in memory" if HAS_RESONATE else "no"
+    return f"PostgreSQL: {'yes' if POSTGRES_URL else 'no (set SAGA_POSTGRES_URL)'}; Resonate: {resonate}"
 
 
 class Background:
@@ -54,6 +67,26 @@ def temporal_client(background):
     server = background(start_server())
     yield server.client
     background(server.shutdown())
+
+
+@contextmanager
+def new_database(server_url):
+    """Give the URL of an empty database on that PostgreSQL, and drop it afterwards."""
+    name, url = f"saga_{uuid.uuid4().hex}", make_url(server_url).set(drivername="postgresql")
+    with psycopg.connect(url.set(database="postgres").render_as_string(hide_password=False), autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        try:
+            yield url.set(database=name).render_as_string(hide_password=False)
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def resonate_url():
+    with new_database(_RESONATE_URL) as url:
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(Path(_RESONATE_SCHEMA).read_bytes())
+        yield url
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.conformance import runners
 from tests.conformance.world import gate, world
-from tests.conftest import HAS_RESONATE, POSTGRES_URL
+from tests.conftest import HAS_RESONATE, HAS_RESONATE_PG, POSTGRES_URL
 
 CANCELLABLE = ["run", "run_async", "temporal", "temporal-uncached"]
 UNCANCELLABLE = [
@@ -13,12 +13,14 @@ UNCANCELLABLE = [
     "dbos-async",
     *["dbos-postgres", "dbos-postgres-async"] * bool(POSTGRES_URL),
     *["resonate"] * HAS_RESONATE,
+    *["resonate-pg"] * HAS_RESONATE_PG,
 ]
 ALL = [*CANCELLABLE, "temporal-local", *UNCANCELLABLE]
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("runner", getattr(metafunc.module, "RUNNERS", ALL), indirect=True, scope="module")
+    if "runner" in metafunc.fixturenames:
+        metafunc.parametrize("runner", getattr(metafunc.module, "RUNNERS", ALL), indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +33,9 @@ def runner(request, tmp_path_factory):
     elif name.startswith("dbos"):
         url = POSTGRES_URL if "postgres" in name else f"sqlite:///{tmp_path_factory.mktemp('dbos')}/dbos.sqlite"
         context = runners.launched(url, partial(runners.Dbos, "async" in name))
-    elif name == "resonate":
-        context = runners.on_resonate(request.getfixturevalue("background"))
+    elif name.startswith("resonate"):
+        url = request.getfixturevalue("resonate_url") if name == "resonate-pg" else None
+        context = runners.on_resonate(request.getfixturevalue("background"), url)
     else:
         context = nullcontext(runners.Run() if name == "run" else runners.RunAsync())
     with context as made:

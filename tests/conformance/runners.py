@@ -31,6 +31,7 @@ def drive(work):
 
 
 class Runner:
+    column = None  # Its heading in the tables of docs/runners.md.
     durable = True
     in_rounds = False  # Whether every branch's step must end before any branch goes on.
     repeats_events = False  # Whether every observer hears a replay.
@@ -61,7 +62,7 @@ def blocking(run):
 
 
 class InProcess(Runner):
-    durable, passes = False, 1
+    column, durable, passes = "`run`, `run_async`", False, 1
 
     def passed_through(self, error, raised):
         return error is raised
@@ -87,6 +88,7 @@ class RunAsync(InProcess):
 
 
 class Temporal(Runner):
+    column = "Temporal"
     cancellation = asyncio.CancelledError
 
     def __init__(self, background, client, queue, local):
@@ -137,6 +139,7 @@ def on_temporal(background, client, local=False, **config):
 
 
 class Dbos(Runner):
+    column = "DBOS"
     in_rounds = repeats_events = True
 
     def __init__(self, is_async):
@@ -177,6 +180,7 @@ def launched(url, register):
 
 
 class Resonate(Runner):
+    column = "Resonate"
     in_rounds = repeats_events = True
 
     def __init__(self, background, engine):
@@ -190,10 +194,9 @@ class Resonate(Runner):
 
 
 @contextmanager
-def on_resonate(background):
-    from resonate.resonate import Resonate as Engine
-
+def on_resonate(background, url):
     from saga_result import resonate
+    from tests.engines.resonate_worker import connect
 
     async def elsewhere(ctx):
         return None
@@ -203,7 +206,7 @@ def on_resonate(background):
         await ctx.rpc("elsewhere")  # Suspends, so the function is replayed from its top.
 
     async def start():
-        engine = Engine(env={})
+        engine = connect(url)
         engine.register(play_and_suspend, name="play")
         engine.register(elsewhere, name="elsewhere")
         return engine

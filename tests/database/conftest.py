@@ -1,15 +1,13 @@
-import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import cycle
 
 import pytest
 from django import conf
 from django.db import connections
-from sqlalchemy import NullPool, create_engine, make_url
 
 from saga_result._local.machine import Machine
-from tests.conftest import POSTGRES_URL
-from tests.database.shops import KINDS, with_driver
+from tests.conftest import POSTGRES_URL, new_database
+from tests.database.shops import KINDS
 
 SERVERS = ["sqlite", *["postgres"] * bool(POSTGRES_URL)]
 RUN_ID = "a" * 32
@@ -22,16 +20,6 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("shop", some if getattr(metafunc.module, "IS_SLOW", False) else every, indirect=True)
 
 
-@contextmanager
-def _on_postgres():
-    name, url = f"shop_{uuid.uuid4().hex}", make_url(POSTGRES_URL)
-    admin = create_engine(with_driver(url.set(database="postgres")), isolation_level="AUTOCOMMIT", poolclass=NullPool)
-    with admin.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-        yield url.set(database=name).render_as_string(hide_password=False)
-        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
-
-
 @pytest.fixture(scope="package")
 def open_shop(tmp_path_factory):
     shops = {}
@@ -40,7 +28,9 @@ def open_shop(tmp_path_factory):
         if name not in shops:
             kind, server = name.split("-")
             on_sqlite = f"sqlite:///{tmp_path_factory.mktemp(name)}/shop.db"
-            shops[name] = KINDS[kind](on_sqlite if server == "sqlite" else databases.enter_context(_on_postgres()))
+            shops[name] = KINDS[kind](
+                on_sqlite if server == "sqlite" else databases.enter_context(new_database(POSTGRES_URL))
+            )
             shops[name].kind = kind
             shops[name].install()
         return shops[name]
