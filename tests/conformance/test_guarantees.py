@@ -359,11 +359,6 @@ def test_g12_within_does_not_cut_an_attempt_short(runner):
     assert runner(slowly("a"), retry=Retry(on=Flaky, initial=0, within=SLOW / 3)).result == Success("a")
 
 
-def test_g12_an_engine_retries_a_timeout_whatever_is_listed(runner):
-    runner(too_slow().catch(TimeoutError, str), retry=Retry(on=KeyError, attempts=2, initial=0))
-    assert len(world.calls["too_slow"]) == (2 if runner.durable else 1)
-
-
 def test_g14_depth_is_free(runner):
     chain = undoable("a")
     for _ in range(5_000):

@@ -3,21 +3,8 @@
 from returns.result import Failure, Success
 
 from saga_result import Observer, RunEnd, RunStart, State
+from tests.conformance.recorder import Recorder
 from tests.conformance.world import No, do, in_turn, undoable, world
-
-
-class Recorder(Observer):
-    def __init__(self):
-        self.heard = []
-
-    def on_start(self, start):
-        self.heard.append(start)
-
-    def on_event(self, event):
-        self.heard.append(event)
-
-    def on_end(self, end):
-        self.heard.append(end)
 
 
 class Listener(Recorder):

@@ -3,8 +3,8 @@
 import pytest
 from returns.result import Failure, Success
 
-from saga_result import Graph, RollbackError, fail, parallel, plain_step, run, succeed, with_compensation
-from tests.conformance.world import Flaky, No, do, in_turn, undo, undo_in_pairs, undoable, world
+from saga_result import Graph, RollbackError, fail, parallel, succeed, with_compensation
+from tests.conformance.world import Flaky, No, do, in_turn, nested_run, undo, undo_in_pairs, undoable, world
 
 in_either_order = pytest.mark.parametrize("parallel_undo", [False, "branches"])
 
@@ -112,13 +112,13 @@ def test_g05_a_failed_undo_in_a_lash_holds_everything_and_skips_the_fallback(run
     assert (world.effects, len(ran.error.pending)) == (["a", "b", "c"], 3)
 
 
-def test_g05_what_a_nested_run_leaves_pending_goes_on_top(runner):
-    if runner.durable:
-        pytest.skip("an undo cannot leave the step that pushed it")
-    nested = plain_step(lambda: run(then_refuse(undoable("b"), stubborn("c"))), name="nested")
-    ran = runner(in_turn(undoable("a"), nested()), then_unwind=True)
-    assert len(ran.error.pending) == len(ran.journal.pending) == 3
-    assert undone() == ["c", "b", "a"]
+def test_g05_what_a_nested_run_leaves_pending_goes_on_top_unless_an_engine_stores_the_step(runner):
+    ran = runner(in_turn(undoable("a"), nested_run()), then_unwind=True)
+    if runner.durable:  # Only data leaves a step, so the step is in doubt and its undos are gone.
+        assert (len(ran.journal.pending), ran.journal.in_doubt, undone()) == (1, ["nested_run"], ["a"])
+    else:
+        assert len(ran.error.pending) == len(ran.journal.pending) == 3
+        assert undone() == ["c", "b", "a"]
 
 
 def test_g05_an_undo_function_that_raises_is_called_again_only_by_a_later_unwind(runner):
@@ -156,13 +156,13 @@ def test_g09_a_node_is_undone_only_after_all_that_needed_it(runner):
 
 
 def test_g09_a_node_is_undone_without_waiting_for_those_that_did_not_need_it(runner):
-    if runner.in_rounds:
-        pytest.skip("in rounds, a step cannot wait for a later step of another branch")
+    """In rounds it starts beside them, and the next round waits for both."""
+    order = ["top", "slow", "base"] if runner.in_rounds else ["top", "base", "slow"]
     graph = Graph()
     graph.add("top", undoable("top"), after=[graph.add("base", undoable("base"))])
-    slow = graph.add("slow", undoable("slow", undo_after="undo base"))
+    slow = graph.add("slow", undoable("slow", undo_after=f"undo {order[order.index('slow') - 1]}"))
     assert runner(then_refuse(graph.build(slow)), parallel_undo="branches").result == Failure(No("end"))
-    assert undone() == ["top", "base", "slow"]
+    assert undone() == order
 
 
 def test_g09_branches_are_undone_within_their_limit(runner):

@@ -15,7 +15,7 @@ from uuid import UUID
 from pydantic import BaseModel
 from returns.result import Failure, Result, Success, safe
 
-from saga_result import Graph, Retry, plain_step, step, step_info, with_compensation
+from saga_result import Graph, Retry, plain_step, run, step, step_info, with_compensation
 
 
 @dataclass(frozen=True)
@@ -270,6 +270,40 @@ def refuse_with_an_exception(name: str) -> Result[str, Exception]:
     return Failure(ValueError(name))
 
 
+@step
+def nested_run() -> None:
+    run(in_turn(undoable("b"), undoable("c", undo_script=("refuse", "ok")), do("end", "refuse")))
+
+
+@step
+def take(thing: Any) -> None:
+    world.effects.append("take")
+
+
+@plain_step
+def make_a_lock() -> Any:
+    return threading.Lock()
+
+
+@plain_step(timeout=0.2)
+def overrun(seconds: float) -> str:
+    gate("never").wait(seconds)
+    gate("overrun").set()
+    return "late"
+
+
+@step(timeout=30)
+async def meet(others: int) -> None:
+    world.running += 1
+    while world.running < others:
+        await asyncio.sleep(0.05)
+
+
+@plain_step
+def watch_for(name: str, seconds: float) -> bool:
+    return gate(name).wait(seconds)
+
+
 def undoable(name, *script, undo_script=(), undo_after=None, **options):
     return with_compensation(do(name, *script, **options), lambda value: undo(value, *undo_script, after=undo_after))
 
@@ -306,4 +340,9 @@ STEPS = [
     fetch_row,
     safe_in_disguise,
     refuse_with_an_exception,
+    nested_run,
+    take,
+    make_a_lock,
+    overrun,
+    watch_for,
 ]

@@ -9,6 +9,7 @@ import pytest
 from returns.result import Failure, Success
 
 from saga_result import Graph, Journal, Observer, RollbackError, State, fail, parallel, plain_step, run, succeed, unwind
+from tests.conformance.recorder import Recorder
 from tests.core.world import AGAIN, World, chain, on
 
 HOSTILE = [
@@ -171,22 +172,8 @@ def test_g17_logs_and_journals_hold_no_values(go, world, caplog):
     assert "secret" not in caplog.text + str(journal) + journal.to_mermaid() + repr(journal.pending)
 
 
-class Ears(Observer):
-    def __init__(self):
-        self.heard = []
-
-    def on_start(self, start):
-        self.heard.append(start)
-
-    def on_event(self, event):
-        self.heard.append(event)
-
-    def on_end(self, end):
-        self.heard.append(end)
-
-
 def test_an_observer_hears_the_start_each_event_and_the_end(go, world):
-    ears, events = Ears(), []
+    ears, events = Recorder(), []
     go(chain(world.undoable("a"), world.refuse()), observers=[ears, events.append], label="o-7")
     start, *middle, end = ears.heard
     assert (start.run_id, start.name, start.label) == (world.infos[0].run_id, "succeed", "o-7")
@@ -207,7 +194,7 @@ def test_an_observer_hears_the_start_each_event_and_the_end(go, world):
     ],
 )
 def test_g04_the_end_says_what_stands(go, world, last, undo_answers, expected):
-    ears = Ears()
+    ears = Recorder()
     with suppress(RollbackError, KeyError, OSError, SystemExit):
         go(chain(world.undoable("a", *undo_answers), world.do("b", last)), observers=[ears], compensate_on=(KeyError,))
     end = ears.heard[-1]
@@ -221,7 +208,7 @@ def test_attach_can_give_each_run_its_own_observer(go, world):
 
     class PerRun(Observer):
         def attach(self, start):
-            return runs.setdefault(start.label, Ears())
+            return runs.setdefault(start.label, Recorder())
 
     shared = PerRun()
     for name in "ab":
@@ -233,7 +220,7 @@ def test_attach_can_refuse_a_run(go, world):
     class Closed(Observer):
         attach = thrower(PermissionError())
 
-    ears = Ears()
+    ears = Recorder()
     with pytest.raises(PermissionError):
         go(world.do("a"), observers=[ears, Closed()])
     assert (world.log, ears.heard) == ([], [])
@@ -241,7 +228,7 @@ def test_attach_can_refuse_a_run(go, world):
 
 @pytest.mark.parametrize("hook", ["on_start", "on_event", "on_end"])
 def test_g17_a_hook_that_raises_changes_nothing(go, world, logged, hook):
-    broken, ears = type("Broken", (Observer,), {hook: thrower(KeyError())})(), Ears()
+    broken, ears = type("Broken", (Observer,), {hook: thrower(KeyError())})(), Recorder()
     assert go(world.do("a"), observers=[ears, broken, Observer(), ears]) == Success("a")
     assert len(ears.heard) == 8
     assert "an observer raised KeyError" in logged("WARNING")[0]
