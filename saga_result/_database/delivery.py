@@ -15,11 +15,18 @@ from saga_result._wire.replies import replies_of
 
 Answer = Result[object, object]
 
+_AS_ON_AN_ENGINE = "A Database step stores its answer as an engine does: return an id or a dataclass, and no ORM row."
+
 
 class Delivery:
     def __init__(self, step: Step, *, is_fence: bool) -> None:
         info, prefix = step_info(), key_prefix.get()
-        self._step, self._replies, self._is_fence = step, replies_of(step), is_fence
+        self._step, self._is_fence, self._is_undo = step, is_fence, is_fence or info.action_key is not None
+        try:
+            self._replies = replies_of(step, self._is_undo)
+        except TypeError as error:
+            error.add_note(_AS_ON_AN_ENGINE)
+            raise
         self._claim = Row(prefix + info.key, step.name, table.RUNNING, os.urandom(16).hex())
         # A fence has no action's key only if its action was never sent.
         self._bars = (
@@ -60,19 +67,21 @@ class Delivery:
 
         Another delivery can get in between. Then its answer is the step's, and this refusal is forgotten.
         """
-        text, _ = self._written(reply)
+        text, answer = self._written(reply)
         transaction.rollback()
-        [row] = table.claim(transaction, self._claim._replace(state=table.REFUSED, answer=text))
+        [row] = table.claim(transaction, own := self._claim._replace(state=table.REFUSED, answer=text))
         transaction.commit()
-        return self._read(row)
+        return answer if row == own else self._read(row)
 
     def _written(self, reply: Reply) -> tuple[str, Answer]:
         """The answer as text, and as a repeat will read it. So nothing is committed that could not be read."""
-        packed, data = self._replies.pack(reply, json.dumps)
-        if packed.verdict is BROKEN:
-            raise TypeError(f"{packed.payload}. Its transaction was rolled back")
-        text = json.dumps(data)
-        return text, self._decoded(text)
+        texts: list[str] = []
+        packed, _ = self._replies.pack(reply, lambda data: texts.append(json.dumps(data)))
+        if packed.verdict is not BROKEN:
+            return texts[0], self._decoded(texts[0])
+        if self._is_undo and reply.verdict is DONE:  # An undo must not fail over its value. A repeat gets None.
+            return self._written(Reply(DONE, None))[0], Success(reply.payload)
+        raise TypeError(f"{packed.payload}. Its transaction was rolled back")
 
     def _read(self, row: Row) -> Answer:
         name = self._step.name

@@ -13,6 +13,8 @@ PostgreSQL and SQLite both take these statements as they are.
 import time
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 from saga_result._model import checks
@@ -25,6 +27,7 @@ VERSION = 1
 RUNNING, DONE, REFUSED, BARRED = "running", "done", "refused", "barred"
 
 _PRUNED_AT_ONCE = 5000  # So that no step waits long behind a prune.
+_IS_MISSING = (f"no such table: {NAME}", f'relation "{NAME}" does not exist')
 
 
 class Transaction(Protocol):
@@ -53,15 +56,13 @@ def check_dialect(name: str) -> None:
 
 def claim(transaction: Transaction, *rows: Row) -> list[Row]:
     """Write each row unless its key has one, and give the rows that stand. It waits for any that is being written."""
-    columns = ", ".join(Row._fields)
-    values = {f"{name}{index}": value for index, row in enumerate(rows) for name, value in row._asdict().items()}
-    tuples = (", ".join(f":{name}{index}" for name in Row._fields) for index in range(len(rows)))
-    # The update changes nothing. It is there because DO NOTHING would not return the row that it met.
-    found = transaction.execute(
-        f"INSERT INTO {NAME} ({columns}, created_ms) VALUES {', '.join(f'({each}, :now)' for each in tuples)} "
-        f"ON CONFLICT (step_key) DO UPDATE SET state = {NAME}.state RETURNING {columns}",
-        {**values, "now": _now_ms()},
-    )
+    sql, names = _claiming(len(rows))
+    try:
+        found = transaction.execute(sql, dict(zip(names, chain(*rows), strict=True), now=_now_ms()))
+    except Exception as error:
+        if any(words in str(error) for words in _IS_MISSING):
+            error.add_note("Create the key table first: with db.create_table(), Alembic or Django's migrate.")
+        raise
     by_key = {each[0]: Row(*each) for each in found}
     for row in by_key.values():
         if row.version > VERSION:
@@ -70,6 +71,18 @@ def claim(transaction: Transaction, *rows: Row) -> list[Row]:
                 f"{VERSION}: upgrade it"
             )
     return [by_key[row.step_key] for row in rows]
+
+
+@cache
+def _claiming(rows: int) -> tuple[str, list[str]]:
+    """The statement that claims so many rows, and the names of their values."""
+    columns, names = ", ".join(Row._fields), [[f"{name}{index}" for name in Row._fields] for index in range(rows)]
+    values = ", ".join(f"(:{', :'.join(each)}, :now)" for each in names)
+    # The update changes nothing. It is there because DO NOTHING would not return the row that it met.
+    conflict = f"ON CONFLICT (step_key) DO UPDATE SET state = {NAME}.state"
+    return f"INSERT INTO {NAME} ({columns}, created_ms) VALUES {values} {conflict} RETURNING {columns}", [
+        *chain(*names)
+    ]
 
 
 def settle(transaction: Transaction, claimed: Row, answer: str) -> bool:

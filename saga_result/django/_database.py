@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple, Never, ParamSpec, Protocol, TypeVar, Unpack, overload
 
+from django.utils.connection import ConnectionDoesNotExist
 from returns.result import Result
 
 from saga_result._database import table
@@ -35,8 +36,11 @@ class _Store(NamedTuple):
         return self
 
     def objection(self, step: str) -> Exception | None:
-        if not is_in_transaction(self.using):
-            return None
+        try:
+            if not is_in_transaction(self.using):
+                return None
+        except (ConnectionDoesNotExist, TypeError) as error:
+            return error
         return RuntimeError(
             f"the step {step!r} was not run, because its caller is in a transaction, whose rollback would undo the "
             "step a second time: run it outside `atomic`. Under ATOMIC_REQUESTS, mark the view @non_atomic_requests"
@@ -46,14 +50,21 @@ class _Store(NamedTuple):
 class Database:
     """Makes steps that take effect exactly once on PostgreSQL or SQLite, however often they are delivered.
 
-    `using` is the alias, in `DATABASES`, that the steps write to. Add `"saga_result.django"` to `INSTALLED_APPS`, and
-    `migrate` creates the key table.
+    Add `"saga_result.django"` to `INSTALLED_APPS`, and `migrate` creates the key table.
 
-    >>> db = Database()
-    >>> @db.step
-    ... def release(order_id: int) -> None: ...
-    >>> release.__name__
-    'release'
+    Args:
+        using: The alias, in `DATABASES`, that the steps write to.
+
+    Raises:
+        TypeError: `using` is not a string.
+        ValueError: It is empty.
+
+    Examples:
+        >>> db = Database()
+        >>> @db.step
+        ... def release(order_id: int) -> None: ...
+        >>> release.__name__
+        'release'
     """
 
     def __init__(self, using: str = "default") -> None:
@@ -77,15 +88,35 @@ class Database:
         runs only if that step has landed, and otherwise bars it from landing.
 
         The step raises `RuntimeError`, without running, if its caller is inside `atomic`.
+
+        Args:
+            function: It returns a `Result` or `None`. Leave it out to give options only.
+            **options: Those of `saga_result.step`.
+
+        Returns:
+            A function that takes the same arguments and gives a `Saga`. Without `function`, a decorator.
+
+        Raises:
+            TypeError: The function is `async def`, or is a generator.
         """
         if function is None:
             return partial(self.step, **options)
         return database_step(function, options, self._store, self._deliver, awaits=False, takes_session=False)
 
     def prune(self, older_than: float | timedelta) -> int:
-        """Delete the keys written more than `older_than` seconds ago, and give their number.
+        """Delete old keys, in batches that each have a transaction of their own.
 
         A step whose key is gone can take effect again, so keep keys for longer than any saga may stay unfinished.
+
+        Args:
+            older_than: The age from which a key is deleted, in seconds or as a `timedelta`.
+
+        Returns:
+            The number of keys deleted.
+
+        Raises:
+            TypeError: `older_than` is neither a number nor a `timedelta`.
+            ValueError: It is negative, or not finite.
         """
         with opened(self._store.using) as transaction:
             return table.prune(transaction, older_than)

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from typing import Any
 
 from django.db import connections, transaction
@@ -24,8 +25,9 @@ class Atomic:
         if not self._is_open:
             self._blocks.enter_context(transaction.atomic(self._using))
             self._is_open = True
+        statement, names = _positional(sql)
         with connections[self._using].cursor() as cursor:
-            cursor.execute(re.sub(r":\w+", "%s", sql), [values[name] for name in re.findall(r":(\w+)", sql)])
+            cursor.execute(statement, [values[name] for name in names])
             return list(cursor.fetchall())
 
     def commit(self) -> None:
@@ -42,8 +44,7 @@ class Atomic:
 
 @contextmanager
 def opened(using: str) -> Iterator[Atomic]:
-    connection = connections[using]
-    check_dialect(connection.vendor)
+    connection = _connection(using)
     try:
         with ExitStack() as blocks:
             yield Atomic(using, blocks)
@@ -54,7 +55,19 @@ def opened(using: str) -> Iterator[Atomic]:
 
 def is_in_transaction(using: str) -> bool:
     """The block that `TestCase` puts around a test does not count, as for Django's own `atomic(durable=True)`."""
-    connection: Any = connections[using]
+    connection = _connection(using)
     if connection.in_atomic_block:
         return not all(getattr(block, "_from_testcase", False) for block in connection.atomic_blocks)
     return not (connection.settings_dict["AUTOCOMMIT"] if connection.connection is None else connection.autocommit)
+
+
+def _connection(using: str) -> Any:
+    connection = connections[using]
+    check_dialect(connection.vendor)
+    return connection
+
+
+@lru_cache(maxsize=16)
+def _positional(sql: str) -> tuple[str, list[str]]:
+    """The statement as Django takes it, and the names of its parameters in order."""
+    return re.sub(r":\w+", "%s", sql), re.findall(r":(\w+)", sql)

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any, Concatenate, Generic, Never, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from returns.result import Result
-from sqlalchemy import MetaData
+from sqlalchemy import MetaData, inspect
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker
 from sqlalchemy.orm import Session, sessionmaker
 from sqlalchemy.util import await_only
@@ -47,23 +48,28 @@ class SessionStepDecorator(Protocol[S_co]):
 class Database(Generic[S_co]):
     """Makes steps that take effect exactly once on PostgreSQL or SQLite, however often they are delivered.
 
-    `sessions` is a `sessionmaker` or an `async_sessionmaker` that is bound to one engine. With the second, steps are
-    `async def`, and `create_table` and `prune` are awaited.
+    Args:
+        sessions: A `sessionmaker` or an `async_sessionmaker` that is bound to one engine, now or before its first step.
+            With the second, steps are `async def`, and `create_table` and `prune` are awaited.
 
-    >>> from returns.result import Success
-    >>> from sqlalchemy import create_engine, text
-    >>> from saga_result import run
-    >>> engine = create_engine("sqlite://")
-    >>> db = Database(sessionmaker(engine))
-    >>> db.create_table()
-    >>> @db.step
-    ... def double(session: Session, number: int) -> Result[int, Never]:
-    ...     return Success(session.scalar(text("SELECT 2 * :number"), {"number": number}))
-    >>> run(double(21))
-    <Success: 42>
-    >>> db.prune(older_than=0)
-    1
-    >>> engine.dispose()
+    Raises:
+        TypeError: `sessions` is neither, or is bound to a connection, to several engines or to another kind of database.
+
+    Examples:
+        >>> from returns.result import Success
+        >>> from sqlalchemy import create_engine, text
+        >>> from saga_result import run
+        >>> engine = create_engine("sqlite://")
+        >>> db = Database(sessionmaker(engine))
+        >>> db.create_table()
+        >>> @db.step
+        ... def double(session: Session, number: int) -> Result[int, Never]:
+        ...     return Success(session.scalar(text("SELECT 2 * :number"), {"number": number}))
+        >>> run(double(21))
+        <Success: 42>
+        >>> db.prune(older_than=0)
+        1
+        >>> engine.dispose()
     """
 
     @overload
@@ -77,7 +83,7 @@ class Database(Generic[S_co]):
                 f"got {described(sessions)}: write Database(sessionmaker(engine))"
             )
         self._sessions = sessions
-        self._is_async = isinstance(sessions, async_sessionmaker)
+        self._is_async = issubclass(sessions.class_, AsyncSession)  # A plain sessionmaker may be given that class.
         self._store = SessionStore(sessions)
 
     @overload
@@ -103,6 +109,17 @@ class Database(Generic[S_co]):
         has landed, and otherwise bars it from landing.
 
         The step raises `RuntimeError`, without running, if its caller's open transaction has written or locked rows.
+
+        Args:
+            function: It takes the session first, and returns a `Result` or `None`. Leave it out to give options only.
+            **options: Those of `saga_result.step`.
+
+        Returns:
+            A function that takes the other arguments and gives a `Saga`. Without `function`, a decorator.
+
+        Raises:
+            TypeError: The function takes no session first, is a generator, or is `async def` when the sessions are not
+                async, or the reverse.
         """
         if function is None:
             return partial(self.step, **options)
@@ -113,11 +130,24 @@ class Database(Generic[S_co]):
     @overload
     def create_table(self: Database[AsyncSession]) -> Coroutine[object, object, None]: ...
     def create_table(self) -> object:
-        """Create the key table, unless it is there. For Alembic, use `key_table`."""
+        """Create the key table, unless it is there. Several processes may call it at once. For Alembic, use `key_table`.
+
+        Returns:
+            `None`, or with async sessions a coroutine to await.
+
+        Raises:
+            TypeError: The sessions are not bound to one engine, or that engine is in `AUTOCOMMIT`.
+        """
 
         def create(transaction: SessionTransaction, _: object) -> None:
-            key_table(MetaData()).create(transaction.session.connection(), checkfirst=True)
-            transaction.commit()
+            keys = key_table(MetaData())
+            try:
+                keys.create(transaction.connection(), checkfirst=True)
+                transaction.commit()
+            except DBAPIError:  # Another process may have made it since the check.
+                transaction.rollback()
+                if not inspect(transaction.connection()).has_table(keys.name):
+                    raise
 
         return self._in_session(create)
 
@@ -126,9 +156,19 @@ class Database(Generic[S_co]):
     @overload
     def prune(self: Database[AsyncSession], older_than: float | timedelta) -> Coroutine[object, object, int]: ...
     def prune(self, older_than: float | timedelta) -> object:
-        """Delete the keys written more than `older_than` seconds ago, and give their number.
+        """Delete old keys, in batches that each have a transaction of their own.
 
         A step whose key is gone can take effect again, so keep keys for longer than any saga may stay unfinished.
+
+        Args:
+            older_than: The age from which a key is deleted, in seconds or as a `timedelta`.
+
+        Returns:
+            The number of keys deleted, or with async sessions a coroutine that gives it.
+
+        Raises:
+            TypeError: `older_than` is neither a number nor a `timedelta`.
+            ValueError: It is negative, or not finite.
         """
         return self._in_session(lambda transaction, _: table.prune(transaction, older_than))
 

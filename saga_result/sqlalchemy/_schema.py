@@ -8,8 +8,18 @@ from saga_result._database import table
 def key_table(metadata: MetaData) -> Table:
     """Add the key table to your `metadata`, so that `create_all` or Alembic makes it with your own tables.
 
-    >>> key_table(MetaData()).name
-    'saga_result_keys'
+    Args:
+        metadata: That of your own tables, such as `Base.metadata`.
+
+    Returns:
+        The table. A second call gives the same one.
+
+    Raises:
+        ValueError: `metadata` has a `schema`. Steps look for the table on the search path.
+
+    Examples:
+        >>> key_table(MetaData()).name
+        'saga_result_keys'
     """
     if metadata.schema is not None:
         raise ValueError(

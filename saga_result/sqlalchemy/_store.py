@@ -15,6 +15,7 @@ from saga_result.sqlalchemy._locks import holds_locks, watch
 class SessionStore:
     def __init__(self, sessions: sessionmaker[Any] | async_sessionmaker[Any]) -> None:
         self._sessions = sessions
+        self._watched: Engine | None = None
         if sessions.kw.get("bind") is not None:  # Otherwise it is to be configured when the program starts.
             self.engine()
 
@@ -31,8 +32,10 @@ class SessionStore:
                 f"each step needs one transaction of its own, so a Database's sessions must be bound to one engine, "
                 f"got {got}: write sessionmaker(engine)"
             )
-        check_dialect(engine.dialect.name)
-        watch(engine)
+        if engine is not self._watched:
+            check_dialect(engine.dialect.name)
+            watch(engine)
+            self._watched = engine
         return engine
 
     def objection(self, step: str) -> Exception | None:

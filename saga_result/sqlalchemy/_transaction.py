@@ -1,10 +1,13 @@
 """A session as the transaction of one delivery."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Connection, event, text
 from sqlalchemy.orm import Session
+
+_statement = lru_cache(maxsize=16)(text)
 
 
 class SessionTransaction:
@@ -12,11 +15,16 @@ class SessionTransaction:
         self.session = session
         self._committing = False
         event.listen(session, "before_commit", self._check_commit)
-        if commits_each_statement(session.connection()):
+        if commits_each_statement(self.connection()):
             raise TypeError("a Database needs transactions, and this engine is in AUTOCOMMIT: give it one that is not")
 
+    def connection(self) -> Connection:
+        if not self.session.in_transaction():
+            self.session.begin()  # The sessionmaker may have autobegin=False.
+        return self.session.connection()
+
     def execute(self, sql: str, values: Mapping[str, object]) -> Sequence[Sequence[Any]]:
-        return self.session.connection().execute(text(sql), values).all()
+        return self.connection().execute(_statement(sql), values).all()
 
     def commit(self) -> None:
         self._committing = True

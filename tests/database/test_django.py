@@ -3,9 +3,10 @@
 import pytest
 from django.core.management import call_command
 from django.db import connections, transaction
+from django.utils.connection import ConnectionDoesNotExist
 from returns.result import Success
 
-from saga_result import SagaScope, parallel, run, with_precompensation
+from saga_result import Journal, SagaScope, parallel, run, with_precompensation
 from saga_result.django import Database
 from tests.database.shops import Hold
 
@@ -68,3 +69,10 @@ def test_a_scope_around_atomic_undoes_only_the_step_that_ran(shop):
         with transaction.atomic(shop.alias):
             scope.run(shop.held(2))
     assert (shop.stock, shop.calls) == (10, ["reserve", "release"])
+
+
+def test_a_step_on_an_unknown_alias_is_not_in_doubt(shop):
+    journal = Journal()
+    with pytest.raises(ConnectionDoesNotExist, match="misspelt"):
+        run(Database("misspelt").step(lambda: None)(), observers=[journal])
+    assert journal.in_doubt == []

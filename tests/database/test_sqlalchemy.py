@@ -3,13 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from returns.result import Failure, Success
+from returns.result import Failure, Result, Success
 from sqlalchemy import MetaData, NullPool, create_engine, event, text
 from sqlalchemy.exc import OperationalError
-from sqlalchemy.ext.asyncio import async_sessionmaker
+from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, sessionmaker
 
-from saga_result import Retry, run
+from saga_result import Retry, fail, run, with_compensation
 from saga_result._database.table import check_dialect
 from saga_result.sqlalchemy import Database, key_table
 from saga_result.sqlalchemy._locks import _TAKES_LOCKS
@@ -170,3 +170,40 @@ def test_other_databases_and_schemas_are_refused():
         check_dialect("mysql")
     with pytest.raises(ValueError, match="search path"):
         key_table(MetaData(schema="shop"))
+
+
+def test_several_processes_may_create_the_table_at_once(shop):
+    """Another gets in between this one's check and its CREATE."""
+    shop.query("DROP TABLE saga_result_keys")
+    other = Database(sessionmaker(create_engine(with_driver(shop.url), poolclass=NullPool)))
+    with shop.watching(lambda statement: "CREATE TABLE" in statement and other.create_table()):
+        shop.db.create_table()
+    assert run(shop.reserve(1)) == Success(Hold(9))
+
+
+def test_sessions_need_not_begin_by_themselves(shop):
+    db = Database(sessionmaker(shop.engine, autobegin=False))
+    take_one = db.step(lambda session, answer: session.execute(TAKE_ONE) and answer)
+    assert [run(take_one(answer)) for answer in (None, Failure("no"))] == [Success(None), Failure("no")]
+    assert (shop.stock, db.prune(0)) == (9, 2)
+
+
+def test_a_plain_sessionmaker_may_make_async_sessions(shop):
+    engine = create_async_engine(with_driver(shop.url, is_async=True), poolclass=NullPool)
+
+    @Database(sessionmaker(engine, class_=AsyncSession)).step
+    async def take_one(session):
+        await session.execute(TAKE_ONE)
+
+    assert (run(take_one()), shop.stock) == (Success(None), 9)
+
+
+def test_a_step_may_not_promise_an_orm_row_but_an_undo_runs_all_the_same(shop):
+    @shop.db.step
+    def put_back(session, hold) -> Result[Stock, str]:
+        session.execute(text("UPDATE stock SET units = units + 1"))
+        return Success(Stock(units=10))
+
+    with pytest.raises(TypeError, match="no ORM row"):
+        run(put_back(None))
+    assert (run(with_compensation(shop.reserve(1), put_back).bind(fail)), shop.stock) == (Failure(Hold(9)), 10)

@@ -193,3 +193,19 @@ def test_a_naive_step_passes_every_fault_of_the_checker(shop):
     report = check_saga(setup)
     assert report.undos == ("release",)
     assert shop.calls.count("reserve") > 20  # No trial was answered from the keys of another.
+
+
+def test_an_undo_does_not_fail_over_a_value_that_cannot_be_stored(shop):
+    shop.hooks["release"] = lambda sql: Success(object())
+    assert run(shop.held(3).bind(lambda _: fail("declined"))) == Failure("declined")
+    assert (shop.stock, shop.states) == (10, ["done", "done"])
+
+
+def test_a_missing_key_table_is_named_with_the_fix(shop):
+    shop.query("ALTER TABLE saga_result_keys RENAME TO elsewhere")
+    try:
+        with pytest.raises(Exception, match="Create the key table first"):
+            run(shop.reserve(1))
+    finally:
+        shop.query("ALTER TABLE elsewhere RENAME TO saga_result_keys")
+    assert shop.calls == []
