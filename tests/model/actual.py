@@ -7,10 +7,12 @@ import time
 from collections import Counter
 from itertools import count
 from random import Random
+from unittest.mock import patch
 
 from returns.result import Failure, Success
 
 from saga_result import (
+    DeadlineExceeded,
     Graph,
     Journal,
     Retry,
@@ -18,6 +20,7 @@ from saga_result import (
     commit,
     fail,
     parallel,
+    pivot,
     rollback_cause,
     run,
     run_async,
@@ -29,6 +32,7 @@ from saga_result import (
     with_compensation,
     with_precompensation,
 )
+from saga_result._local.machine import Machine
 from tests.model import programs as p
 from tests.model.spellings import Speller
 
@@ -41,8 +45,10 @@ def plain(thing):
         return (plain(thing.cause), tuple(plain(failure.error) for failure in thing.failures))
     if isinstance(thing, KeyboardInterrupt | asyncio.CancelledError):
         return "cancel"
-    if isinstance(thing, TypeError) and "must return a saga" in str(thing):
+    if isinstance(thing, TypeError) and ("must return a saga" in str(thing) or "the pivot" in str(thing)):
         return "misuse"
+    if isinstance(thing, DeadlineExceeded):
+        return "deadline"
     return thing.args[0] if isinstance(thing, p.Boom) else thing
 
 
@@ -64,17 +70,21 @@ class Actual:
         self.sources = []
 
     def run(self):
-        self.execute(self.build(self.program.root, None), self.program.options)
+        root, options = self.build(self.program.root, None), self.program.options
+        if self.program.deadline_at is None:
+            return self.execute(root, options)
+        with patch.object(Machine, "clock", staticmethod(lambda: 2 * bool(self.turns[self.program.deadline_at]))):
+            return self.execute(root, options, deadline=1)
 
     def run_pending(self, options):
         self.execute(unwind(self.pending), options)
 
-    def execute(self, root, options):
+    def execute(self, root, options, **given):
         self.effects = []  # (name, turn, attempt), what it was given, and the clock at its start.
         self.started = set()
         self.journal = Journal()
         self.rollback = None
-        given = {name: value for name, value in vars(options).items() if value is not None}
+        given |= {name: value for name, value in vars(options).items() if value is not None}
         self.outcome = self.outcome_of(root, {**given, "observers": [self.journal] if self.observed else []})
         self.pending = self.rollback.pending if self.rollback else self.journal.pending if self.observed else None
 
@@ -84,6 +94,8 @@ class Actual:
         except RollbackError as error:
             self.rollback = error
             return ("rollback", plain(error))
+        except DeadlineExceeded:
+            return ("expired", "deadline")
         except (p.Boom, TypeError) as error:
             return ("raised", plain(error))
         except self.cancellation:
@@ -190,6 +202,8 @@ class Actual:
                 return with_precompensation(self.build(action, given), self.build(undo, given), fenced=fenced)
             case p.Commit(action):
                 return commit(self.build(action, given))
+            case p.Pivot(action):
+                return pivot(self.build(action, given))
             case p.Group():
                 return self.group(node, given)
             case p.Body():

@@ -92,6 +92,11 @@ class Commit:
 
 
 @dataclass(frozen=True)
+class Pivot:
+    action: object
+
+
+@dataclass(frozen=True)
 class Group:
     """`parallel` when `needs` is None; else a `Graph` whose node `i` needs the earlier nodes `needs[i]`."""
 
@@ -150,11 +155,12 @@ class Program:
     options: Options = Options()
     cancel: Cancel | None = None
     later: tuple = ()  # The options of each later `unwind` of what is pending.
+    deadline_at: str | None = None  # The step during whose first attempt the run's deadline passes.
 
 
 ENDINGS = ["ok"] * 14 + ["refuse"] * 3 + [Flaky, Bug, Boom]
 SHAPES = ["step", "undoable", "undoable", "compensated", "precompensated", "body", "body", "group", "group", "bind"]
-SHAPES += ["lash", "catch", "commit", "apply", "pure", "compensated"]
+SHAPES += ["lash", "catch", "commit", "apply", "pure", "compensated", "pivot"]
 
 
 class Writer:
@@ -216,6 +222,8 @@ class Writer:
                 return Catch(inner(), self.pick(Flaky, Bug, Boom))
             case "commit":
                 return Commit(action())
+            case "pivot":
+                return (Commit if self.concurrent else Pivot)(action())
             case "apply":
                 return Apply(self.name("apply"), self.pick("map", "bind_result", "alt"), inner(), self.pick(*ENDINGS))
             case _:

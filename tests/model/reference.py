@@ -13,7 +13,8 @@ from dataclasses import dataclass, field, replace
 
 from tests.model import programs as p
 
-REFUSED, RAISED, CANCELLED, ROLLBACK = range(4)
+REFUSED, EXPIRED, RAISED, CANCELLED, ROLLBACK = range(5)
+OUTCOMES = "refused", "expired", "raised", "cancelled", "rollback"
 
 
 @dataclass(eq=False)
@@ -94,6 +95,8 @@ class Lane:
     after: frozenset = frozenset()
     cause: object = None
     undoing: bool = False
+    branch: bool = False
+    bodies: tuple = ()  # Those around this point.
     shielded: bool = False  # It is an undo, or it has raised the cancellation and is cleaning up.
     actions: tuple = ()  # Those around this point, innermost last.
     committing: bool = False
@@ -102,6 +105,9 @@ class Lane:
     landed: list = field(default_factory=list)  # Steps, in the order of their branches.
     landings: list = field(default_factory=list)  # These two hold attempts, and are shared with the lane's branches.
     refusals: list = field(default_factory=list)
+
+    def is_owed(self):
+        return any(action.needs_value and action.bare for action in self.actions)
 
     def add_bare(self, step):
         if self.actions:
@@ -127,10 +133,11 @@ class Model:
         self.options, self.started = options, started
         self.effects, self.in_doubt = {}, set()
         self.cancellation = None  # Its exception, once it has arrived.
+        self.expired = self.pivoted = False
         return Lane()
 
     def end(self, lane, stop, value=None):
-        self.outcome = (("refused", "raised", "cancelled", "rollback")[stop.rank], stop.what) if stop else ("ok", value)
+        self.outcome = (OUTCOMES[stop.rank], stop.what) if stop else ("ok", value)
         self.stack = still_to_run(lane.stack) if stop else []
         self.pending = list(undos(self.stack))
 
@@ -144,7 +151,7 @@ class Model:
         else:
             return self.end(lane, None, value)
         self.cause = stop.what[0] if stop.rank == ROLLBACK else stop.what
-        allowed = stop.rank in (REFUSED, RAISED) or (stop.rank == CANCELLED and options.compensate_on_cancel)
+        allowed = stop.rank in (REFUSED, EXPIRED, RAISED) or (stop.rank == CANCELLED and options.compensate_on_cancel)
         if allowed and stop.only(options.compensate_on):
             stop = self.overtaken(self.unwind(lane, 0, self.cause) or stop, lane)
         return self.end(lane, stop)
@@ -167,7 +174,11 @@ class Model:
 
     def due(self, lane):
         """A lane goes on as if it were not cancelled while a landed step depends on it for its undo."""
-        return self.waiting(lane) and not any(action.needs_value and action.bare for action in lane.actions)
+        return self.waiting(lane) and not lane.is_owed()
+
+    def past_deadline(self, lane):
+        """It binds no undo and no clean-up, and nothing after a pivot."""
+        return self.expired and not (self.pivoted or lane.shielded or any(body.kept for body in lane.bodies))
 
     def check(self, lane):
         if self.due(lane):
@@ -192,6 +203,8 @@ class Model:
         match node:
             case p.Step() | p.Group():
                 self.check(lane)
+                if self.past_deadline(lane) and not lane.is_owed():
+                    raise Stop(EXPIRED, "deadline", refused_by="deadline")
                 try:
                     return (self.step if isinstance(node, p.Step) else self.group)(node, given, lane)
                 except Stop as stop:
@@ -213,7 +226,9 @@ class Model:
             case p.Precompensated():
                 return self.precompensated(node, given, lane)
             case p.Commit():
-                return self.commit(node, given, lane)
+                return self.commit(node, given, lane, self.eval)
+            case p.Pivot():
+                return self.pivot(node, given, lane)
         return BodyRun(self, given, lane).run(node.statements)
 
     def step(self, node, given, lane):
@@ -225,6 +240,7 @@ class Model:
             self.effects[effect] = (given, lane.after)
             self.keys[effect] = (name, self.renewals[name])
             lane.after |= {effect}
+            self.expired |= name == self.program.deadline_at
             if cancel and effect == (cancel.at, 1, 1):
                 if not (cancel.sent and self.waits_for(node, lane)):
                     self.land(effect, lane, in_doubt=True)
@@ -239,7 +255,7 @@ class Model:
             self.land(effect, lane, in_doubt=does != "ok")
             if does == "ok":
                 return name
-            if does is not p.Flaky or attempt == len(node.script):
+            if does is not p.Flaky or attempt == len(node.script) or self.past_deadline(lane):
                 raise raised(does, f"{name}#{attempt}", name)
             if self.waiting(lane):
                 raise self.cancel(lane)
@@ -318,7 +334,7 @@ class Model:
         try:
             return self.within(action, node, given, lane)
         except Stop as stop:
-            if stop.rank == CANCELLED and action.bare and not lane.undoing:  # An undo stays pending whole.
+            if stop.rank in (EXPIRED, CANCELLED) and action.bare and not lane.undoing:  # An undo stays pending whole.
                 lane.push(Undo(None))
                 self.in_doubt.add(action.bare[-1])
             raise
@@ -343,7 +359,7 @@ class Model:
         try:
             return self.within(Action(needs_value=False), node.action, given, lane)
         except Stop as stop:
-            if stop.rank in (REFUSED, CANCELLED) and len(lane.landed) == first:
+            if stop.rank in (REFUSED, EXPIRED, CANCELLED) and len(lane.landed) == first and undo in lane.stack:
                 lane.stack.remove(undo)
             raise
         finally:
@@ -351,11 +367,20 @@ class Model:
             if undo in lane.stack:  # It counts as pushed after the steps that it covers.
                 lane.late = False
 
-    def commit(self, node, given, lane):
+    def pivot(self, node, given, lane):
+        """A commit of the whole run, which a cancellation treats as an action."""
+        if lane.branch or lane.undoing:
+            raise raised(TypeError, "misuse")
+        value = self.commit(node, given, lane, self.value_of)
+        lane.stack[:] = [Fork([], ()) for _ in lane.stack]  # The scopes around it have marked their places.
+        self.pivoted = True
+        return value
+
+    def commit(self, node, given, lane, evaluate):
         mark, first = len(lane.stack), len(lane.landed)
         around, lane.committing = lane.committing, True
         try:
-            value = self.eval(node.action, given, lane)
+            value = evaluate(node.action, given, lane)
         finally:
             lane.committing = around
         del lane.stack[mark:]
@@ -377,7 +402,7 @@ class Model:
             if not starts:
                 continue
             after = lane.after if node.limit == 1 else start.union(*(ends[j] for j in needs[i]))
-            inner = replace(lane, after=after, stack=fork.stacks[i], landed=[])
+            inner = replace(lane, after=after, stack=fork.stacks[i], landed=[], branch=True)
             try:
                 values[i] = self.eval(branch, tuple(values[j] for j in needs[i]) if needs[i] else given, inner)
             except Stop as stop:
@@ -485,12 +510,14 @@ class BodyRun:
     def run(self, statements):
         if self.model.due_in_a_body(self.lane):
             raise self.model.cancel(self.lane)
+        around, self.lane.bodies = self.lane.bodies, (*self.lane.bodies, self)
         try:
             self.block(statements)
         except Returned as returned:
             self.value = returned.args[0]
         except Thrown as thrown:
             self.kept.append(thrown.stop)
+        self.lane.bodies = around
         if self.kept:
             raise winner(*self.kept)
         return self.value

@@ -102,6 +102,14 @@ def test_cancelling_concurrent_programs_loses_no_undo(program, is_async, spellin
     check_books(data.draw(st.sampled_from(cancelled(program))), is_async, spelling)
 
 
+@both_runners
+@thorough
+@given(program=p.programs(), observed=st.booleans(), spelling=spellings, data=st.data())
+def test_programs_that_pass_their_deadline_match_the_model(program, is_async, observed, spelling, data):
+    steps = [each.cancel.at for each in cancelled(program) if each.cancel]
+    check(replace(program, deadline_at=data.draw(st.sampled_from(steps or [None]))), is_async, observed, spelling)
+
+
 def check_books(program, is_async, spelling=0):
     """Where a cancellation finds each branch is a matter of timing, so this checks only that the books balance."""
     actual = Actual(program, is_async=is_async, spelling=spelling)
