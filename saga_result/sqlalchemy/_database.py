@@ -53,7 +53,7 @@ class Database(Generic[S_co]):
             With the second, steps are `async def`, and `create_table` and `prune` are awaited.
 
     Raises:
-        TypeError: `sessions` is neither, or is bound to a connection, to several engines or to another kind of database.
+        TypeError: `sessions` is neither, or is bound to a connection, several engines or another kind of database.
 
     Examples:
         >>> from returns.result import Success
@@ -130,7 +130,9 @@ class Database(Generic[S_co]):
     @overload
     def create_table(self: Database[AsyncSession]) -> Coroutine[object, object, None]: ...
     def create_table(self) -> object:
-        """Create the key table, unless it is there. Several processes may call it at once. For Alembic, use `key_table`.
+        """Create the key table, unless it is there. Several processes may call it at once.
+
+        With Alembic, use `key_table` instead.
 
         Returns:
             `None`, or with async sessions a coroutine to await.
