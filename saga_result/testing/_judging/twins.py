@@ -15,6 +15,8 @@ _UNSTEADY = (
     "snapshot with ignore=[...]."
 )
 
+Move = tuple[str, str, Verdict]
+
 
 class Unsteady(Exception):
     """One plan gave two courses, so no verdict can be trusted."""
@@ -27,7 +29,7 @@ class Summary(NamedTuple):
     """As much of a trial as is kept. The trial itself holds its whole world."""
 
     outcomes: list[str]
-    course: list[tuple[str, str, Verdict]]
+    course: list[Move]
     final: object
 
 
@@ -36,17 +38,20 @@ class Twins:
         self.run = lab.run
         self.passed: set[Plan] = set()
         self._summaries: dict[Plan, Summary] = {}
+        self._moves: dict[Move, Move] = {}  # Trials mostly make the same ones, so each is kept once.
 
     def remember(self, trial: Trial) -> None:
         """It has passed."""
         self.passed.add(trial.plan)
-        self._summaries[trial.plan] = Summary(trial.outcomes, trial.course, trial.final)
+        self._summaries[trial.plan] = self._summary_of(trial)
 
     async def summary(self, plan: Plan) -> Summary:
         if plan not in self._summaries:
-            trial = await self.run(plan)
-            self._summaries[plan] = Summary(trial.outcomes, trial.course, trial.final)
+            self._summaries[plan] = self._summary_of(await self.run(plan))
         return self._summaries[plan]
+
+    def _summary_of(self, trial: Trial) -> Summary:
+        return Summary(trial.outcomes, [self._moves.setdefault(move, move) for move in trial.course], trial.final)
 
     async def closer(self, trial: Trial, snapshots: Container[int] | None = None) -> Trial:
         """Run a trial again with more snapshots. To take them all every time would cost a factor of its length."""

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 
 from saga_result._core.options import Options, policy_of
 from saga_result._model.saga import AnySaga, Around, Invoke, Saga, first_of, name_of, succeed
@@ -73,6 +74,12 @@ def _title(saga: Checked) -> str:
     return f"the pipeline from {name_of(saga)}" if is_pipeline else name_of(saga)
 
 
+async def _snapshot(scenario: Scenario, waiter: Waiter) -> object:
+    if scenario._snapshot is None:
+        return {}
+    return scenario._freezer.snapshot(await waiter.resolve(scenario._snapshot()))
+
+
 @dataclass(eq=False)
 class _Part:
     """One run of a trial, on its way. Its first round is the saga, and each later one unwinds what is pending."""
@@ -85,8 +92,9 @@ class _Part:
 
 class _Conductor:
     def __init__(self, lab: Lab, scenario: Scenario, trial: Trial, snapshots: Container[int]) -> None:
-        self._waiter, self._scenario, self._trial, self._snapshots = lab.waiter, scenario, trial, snapshots
-        self._saboteur = Saboteur(trial, lab.menu, lab.waiter, self._delivered)
+        self._waiter, self._scenario, self._trial = lab.waiter, scenario, trial
+        self._snapshot = partial(_snapshot, scenario, lab.waiter)
+        self._saboteur = Saboteur(trial, lab.menu, lab.waiter, self._snapshot, snapshots)
         self._recovery = Recovery(trial.replays) if trial.plan.durable else None
         self._parts = {story.letter: _Part(story) for story in trial.stories}  # Until they end.
         self._restarts = 0
@@ -112,7 +120,8 @@ class _Conductor:
 
     async def _take_turn(self, part: _Part) -> None:
         """Answer one call of a run. A run does not start before its first turn."""
-        await self._next_round(part)
+        if part.player is None:
+            await self._next_round(part)
         if (player := part.player) is None or not player.waiting:
             return
         if len(self._trial.deliveries) > _MOST_DELIVERIES:
@@ -122,12 +131,13 @@ class _Conductor:
         reply = await self._saboteur.answer(part.story, player, request)
         if recovery and asked:
             reply = recovery.store(asked, player, request.call, reply)
-        with self._waiter.watching_body(len(self._parts) > 1):
-            player.answer(request, reply)
-        await self._follow_block(part, player)
+        self._waiter.run_body(len(self._parts) > 1, player.answer, request, reply)
+        if part.function is not None:
+            await self._follow_block(part, player)
         if recovery and self._restart_is_due():
             await self._restart(part, player, recovery)
-        await self._next_round(part)
+        if not player.waiting:  # As it is after a restart too.
+            await self._next_round(part)
 
     def _choose(self, waiting: list[Request]) -> Request:
         trial, choice = self._trial, 0
@@ -151,8 +161,7 @@ class _Conductor:
                 del self._parts[story.letter]
                 return
             part.player = Player(story.letter, trial.atlas)
-            with self._waiter.watching_body(len(self._parts) > 1):
-                part.player.start(*following)
+            self._waiter.run_body(len(self._parts) > 1, part.player.start, *following)
             await self._follow_block(part, part.player)
 
     async def _begin(self, part: _Part) -> tuple[AnySaga, Options]:
@@ -181,8 +190,7 @@ class _Conductor:
         while player.turn is not None:
             if (request := await function.go_on(player.turn[1])) is None:
                 raise TypeError("the function returned with its SagaScope still open: enter it in a `with` statement")
-            with self._waiter.watching_body(len(self._parts) > 1):
-                player.resume(request)
+            self._waiter.run_body(len(self._parts) > 1, player.resume, request)
         if player.outcome is not None:
             await function.go_on(player.outcome)
             part.function = None
@@ -237,16 +245,6 @@ class _Conductor:
 
     def _unobserved(self) -> Options:
         return {**self._scenario._options, "observers": ()}
-
-    async def _delivered(self) -> None:
-        if len(self._trial.deliveries) in self._snapshots:
-            self._trial.snapshots[len(self._trial.deliveries)] = await self._snapshot()
-
-    async def _snapshot(self) -> object:
-        scenario = self._scenario
-        if scenario._snapshot is None:
-            return {}
-        return scenario._freezer.snapshot(await self._waiter.resolve(scenario._snapshot()))
 
     async def _test_invariant(self, stuck: Story | None) -> None:
         """`stuck` is the run that has just stopped at a failed undo, if the trial is not over."""

@@ -1,12 +1,13 @@
 """Answering the calls of one trial: for real, or with the fault that the plan has for that position."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from contextvars import Context
 from math import inf
 from typing import NamedTuple
 
 from saga_result._core.attempt import Call
+from saga_result._core.surroundings import Scope
 from saga_result._model.database import key_prefix
 from saga_result._model.saga import Catch
 from saga_result._model.step import DONE, RAISED, REFUSED, TIMED_OUT, Reply
@@ -20,6 +21,8 @@ from saga_result.testing._trying.waiting import Waiter
 
 _SHOWN_ATTEMPTS = 3  # After these, a lasting fault is only repeated, or lifts if the retries would never end.
 _MOST_ATTEMPTS = 200  # After these, no step is retried.
+_NO_FAULT = None, Variant(None)
+_EXITS = (KeyboardInterrupt, SystemExit)
 
 
 class _InFlight(NamedTuple):
@@ -32,10 +35,12 @@ class _InFlight(NamedTuple):
 
 
 class Saboteur:
-    def __init__(self, trial: Trial, menu: Menu, waiter: Waiter, recorded: Callable[[], Awaitable[None]]) -> None:
-        """`recorded` is awaited after each delivery."""
+    def __init__(
+        self, trial: Trial, menu: Menu, waiter: Waiter, snapshot: Callable[[], Awaitable[object]], when: Container[int]
+    ) -> None:
+        """`when` says after how many deliveries to take a snapshot."""
         self.unspent = {strike.position: strike for strike in trial.plan.strikes}
-        self._trial, self._menu, self._waiter, self._recorded = trial, menu, waiter, recorded
+        self._trial, self._menu, self._waiter, self._snapshot, self._when = trial, menu, waiter, snapshot, when
         self._lasting: dict[str, tuple[Strike, Variant]] = {}
         self._in_flight: list[_InFlight] = []
         self._key_prefix = f"{os.urandom(8).hex()}:"  # Trials share their keys, and a `Database` would remember them.
@@ -44,9 +49,7 @@ class Saboteur:
         call = request.call
         if repeated := self._repeated(request):
             return repeated
-        nodes = [each.node for each in outwards(call.lane.scope)]
-        catches = tuple(kind for node in nodes if isinstance(node, Catch) for kind in node.kinds)
-        place = self._trial.atlas.locate(call.lane)
+        catches, place = _caught_around(call.lane.scope), self._trial.atlas.locate(call.lane)
         site = Site(story.letter, call.step, request.position, call.args, call.retry, call.timeout, catches, *place)
         strike, variant = self._lasting.get(site.position) or self._strike(site)
         delivery = Delivery(site, len(story.ends), strike)
@@ -76,7 +79,7 @@ class Saboteur:
         strike = self.unspent.pop(site.position, None)
         variants = self._menu.variants(strike.kind, site, self._trial.policy, strike.halfway) if strike else []
         if strike is None or strike.variant >= len(variants):
-            return None, Variant(None)
+            return _NO_FAULT
         if variants[strike.variant].lasting:
             self._lasting[site.position] = strike, variants[strike.variant]
         return strike, variants[strike.variant]
@@ -127,7 +130,7 @@ class Saboteur:
         context.run(points.current.set, met)
         context.run(key_prefix.set, self._key_prefix)
         reply = await self._waiter.deliver(call, context)
-        if isinstance(reply.payload, KeyboardInterrupt | SystemExit):  # A lost reply must not hide these.
+        if isinstance(reply.payload, _EXITS):  # A lost reply must not hide these.
             raise reply.payload
         delivery.own = delivery.reply = reply
         delivery.points = met.passed
@@ -141,8 +144,17 @@ class Saboteur:
             trial.atlas.unsure.pop(site.position, None)
         elif site.undo is None and delivery.reply.verdict is not REFUSED and (delivery.heard or not delivery.echo):
             trial.atlas.unsure[site.position] = site.scope
-        await self._recorded()
+        if len(trial.deliveries) in self._when:
+            trial.snapshots[len(trial.deliveries)] = await self._snapshot()
         return delivery.reply
+
+
+def _caught_around(scope: Scope | None) -> tuple[type[Exception], ...]:
+    kinds: tuple[type[Exception], ...] = ()
+    for each in outwards(scope):
+        if type(each.node) is Catch:
+            kinds += each.node.kinds
+    return kinds
 
 
 def _waited(player: Player, call: Call, *, timed_out: bool) -> Reply:

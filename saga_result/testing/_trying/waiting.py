@@ -10,10 +10,10 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import Context, copy_context
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple
 
 from saga_result._core.attempt import Call
 from saga_result._model.saga import Saga
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from saga_result._local.loop import PrivateLoop
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 class Stuck(BaseException):
@@ -57,12 +58,11 @@ class Waiter:
             raise reply.payload
         return reply
 
-    @contextmanager
-    def watching_body(self, in_company: bool) -> Iterator[None]:
+    def run_body(self, in_company: bool, go_on: Callable[[*Ts], None], *arguments: *Ts) -> None:
         """A body that waits for a lock which another run holds would wait for ever."""
         self._running = (None, time.monotonic()) if in_company else None
         try:
-            yield
+            go_on(*arguments)
         finally:
             self._running = None
 
