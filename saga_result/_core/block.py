@@ -99,9 +99,10 @@ async def hand_over(move: Handover, lane: Lane, runner: Runner) -> AnySaga | Out
 
 
 def passing(node: Block, exception: BaseException | None) -> Failed | None:
-    """The failure of a scope around this block, if that is what the exception stands for."""
-    if isinstance(exception, bodies.Unwinding) and isinstance(exception.body, Open) and exception.body.node is not node:
-        return exception.body.held
+    """The failure of a scope or a body around this block, if the exception stands for one. A task group may wrap it."""
+    for each in bodies.leaves(exception) if exception is not None else ():
+        if isinstance(each, bodies.Unwinding) and not (isinstance(each.body, Open) and each.body.node is node):
+            return each.body.held
     return None
 
 

@@ -118,7 +118,7 @@ def to_raise(lane: Lane, body: Running, failed: Failed, question: Question | Non
     if failed.can_be_caught:
         exception, doubt = _as_one(failed), failed if failed.in_doubt else doubt
         if doubt is not None or len(failed.exceptions) > 1 or isinstance(exception, StopIteration):
-            for each in (*_leaves(exception), exception):
+            for each in (*leaves(exception), exception):
                 run.books.thrown[id(each)] = Thrown(each, failed if each is exception else None, doubt)
     elif failed.kind in (REFUSAL, DEADLINE, EXCEPTION):
         if doubt is not None and not failed.authored:
@@ -183,10 +183,10 @@ def _doubt_being_handled(run: Run, question: Question | None) -> Failed | None:
     return None
 
 
-def _leaves(exception: BaseException) -> Iterator[BaseException]:
+def leaves(exception: BaseException) -> Iterator[BaseException]:
     if isinstance(exception, BaseExceptionGroup):
         for each in exception.exceptions:
-            yield from _leaves(each)
+            yield from leaves(each)
     else:
         yield exception
 

@@ -8,7 +8,7 @@ import _thread
 import threading
 from collections.abc import Callable
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import signal
@@ -78,5 +78,8 @@ class CtrlC:
     def close(self) -> None:
         self.never_mind()
         if self._previous is not None and signal.getsignal(signal.SIGINT) == self._handle:
-            signal.signal(signal.SIGINT, self._previous)
+            previous: Any = self._previous
+            while isinstance(earlier := getattr(previous, "__self__", None), CtrlC) and earlier._closed:
+                previous = earlier._previous  # The scopes of two generators may end in either order.
+            signal.signal(signal.SIGINT, previous)
         self._closed = True

@@ -34,7 +34,7 @@ async def drain(seconds: float | timedelta) -> int:
     limit, loop = checks.seconds("drain's seconds", seconds, zero=True), asyncio.get_running_loop()
     until = loop.time() + limit
     try:
-        await asyncio.sleep(0)  # A task that has just been made has not begun its run.
+        await asyncio.sleep(min(limit, _POLL))  # A task that has just been made has not begun its run.
         while runs_on(loop) and (left := until - loop.time()) > 0:
             await asyncio.sleep(min(left, _POLL))
     finally:

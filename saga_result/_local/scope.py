@@ -11,6 +11,7 @@ from saga_result._core.options import Options, policy_of
 from saga_result._core.outcomes import ABORT, CANCELLATION, REFUSAL, Failed, Outcome
 from saga_result._core.turns import drive
 from saga_result._local.driving import Driver, OnThisThread, stand_in
+from saga_result._local.withdrawal import cut_short, only_echoes
 from saga_result._model.dropped import Watch
 from saga_result._model.misuse import not_a_saga
 from saga_result._model.saga import Saga, named
@@ -51,6 +52,9 @@ class SagaScope(Generic[E]):
     _owner: object
     _watch: Watch
     _outside: BaseException | None  # What was being handled by then, which is none of the block's business.
+
+    _raised: BaseException | None = None  # The latest exception that a saga raised in the block, if it is a timeout.
+    _went_on = False  # Whether a saga has been run since a cancellation was withdrawn.
 
     def __init__(self, **options: Unpack[Options]) -> None:
         if "observers" in options:
@@ -176,8 +180,10 @@ class SagaScope(Generic[E]):
             )
         if self._busy:
             return RuntimeError("a step or a body cannot use the SagaScope that is running it: call it from the block")
-        if handling is self._outside and (withdrawn := self._driver.withdrawn()) is not None:
-            return _cut_short(withdrawn)
+        if (withdrawn := self._driver.withdrawn()) is not None:
+            if handling is self._outside:
+                return cut_short(withdrawn, went_on=self._went_on)
+            self._went_on = True  # It may be clean-up or a fallback. Only how the block ends can tell.
         return None
 
     async def _advance(self, request: Request | None) -> Turn | Outcome:
@@ -191,6 +197,7 @@ class SagaScope(Generic[E]):
                 self._outcome = answer
             elif answer.raises is not None:
                 self._driver.cancellation_in(answer.raises)
+                self._raised = answer.raises if isinstance(answer.raises, TimeoutError) else None
         except GeneratorExit as closing:  # The run has been closed with its caller, and has made its report.
             self._outcome = Failed(ABORT, closing)
             raise
@@ -204,8 +211,9 @@ class SagaScope(Generic[E]):
         if self._busy:
             raise RuntimeError("a SagaScope cannot be left while it is running a saga: leave it where it was entered")
         self._left = True
-        if isinstance(exception, TimeoutError) and (withdrawn := self._driver.withdrawn()) is not None:
-            exception = withdrawn if exception.__cause__ is withdrawn else exception  # It is no second failure.
+        if (withdrawn := self._driver.withdrawn()) is not None:
+            exception = exception or cut_short(withdrawn, went_on=self._went_on)
+            exception = withdrawn if only_echoes(exception, withdrawn, self._raised) else exception
         request = Request(None, exception, None, self._watch.close())
         while isinstance(answer := await self._advance(request), Turn):
             pass  # Ctrl-C has come between the request and its effect. The run has noted it.
@@ -225,8 +233,7 @@ class SagaScope(Generic[E]):
                 "BaseException, and do not return from a `finally`"
             )
         if outcome.kind is CANCELLATION and (withdrawn := self._driver.withdrawn()) is not None:
-            # Nobody outside the block asked for it, so nobody there expects a CancelledError.
-            raise exception if isinstance(exception, Exception) else _cut_short(withdrawn)
+            raise exception if isinstance(exception, Exception) else cut_short(withdrawn, went_on=self._went_on)
         raise outcome.error
 
     def _is_in_block(self, frame: FrameType | None) -> bool:
@@ -250,12 +257,3 @@ def _taken(answer: Turn | Outcome) -> object:
     if answer.raises is not None:
         raise answer.raises
     return answer.value
-
-
-def _cut_short(cancellation: BaseException) -> TimeoutError:
-    error = TimeoutError(
-        "a timeout or a task group inside the block cancelled a saga of this SagaScope, so its run cannot go on: "
-        "to go on after a slow step, give the step a timeout="
-    )
-    error.__cause__ = cancellation
-    return error

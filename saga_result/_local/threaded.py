@@ -56,7 +56,8 @@ class Threaded(Tasks):
         def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
             """Begin it here and now, which saves three turns of the loop if it never waits."""
             loop = asyncio.get_running_loop()
-            if loop in _starting or loop.get_task_factory() is not None:
+            # Begun inside a handler, its code would seem to be handling that exception too.
+            if loop in _starting or sys.exception() is not None or loop.get_task_factory() is not None:
                 return loop.create_task(work)
             try:
                 _starting.add(loop)

@@ -18,8 +18,10 @@ from saga_result import (
     pivot,
     plain_step,
     run,
+    saga,
     succeed,
     unwind,
+    with_compensation,
 )
 from saga_result._core.turns import drive
 from tests.core.world import AGAIN, World, in_a_body
@@ -348,3 +350,46 @@ def test_a_body_run_in_a_handler_does_not_take_the_blocks_doubt_for_its_own(eith
                 return await either.run(in_a_body(world.refuse()).lash(succeed))
 
     assert either.play(block) == "no"
+
+
+def test_an_outer_scopes_refusal_unwinds_the_inner_one_through_a_task_group(world):
+    async def main():
+        async with SagaScope() as outer:
+            await outer.run_async(world.undoable("a"))
+            async with SagaScope() as inner, asyncio.TaskGroup():
+                await inner.run_async(world.undoable("b"))
+                await outer.run_async(world.refuse())
+        return outer.error
+
+    assert asyncio.run(main()) == "no"
+    assert world.undos() == ["b", "a"]
+
+
+def test_a_bodys_refusal_unwinds_a_scope_that_it_leaves(world):
+    @saga
+    def body():
+        yield from world.undoable("a")
+        with SagaScope() as scope:
+            scope.run(world.undoable("b"))
+            yield from world.refuse()
+
+    assert run(body()) == Failure("no")
+    assert world.undos() == ["b", "a"]
+
+
+def test_an_undo_is_not_handling_the_exception_that_set_it_off(world):
+    @saga
+    def find():
+        try:
+            raise KeyError
+        except KeyError:
+            yield from world.do("look").bind(lambda _: world.refuse())
+
+    async def main():
+        async with SagaScope(compensate_on=(ConnectionError,)) as scope:
+            await scope.run_async(with_compensation(world.do("a"), lambda _: find().lash(lambda _: world.do("undo a"))))
+            await scope.run_async(world.do("b", ConnectionError()))
+
+    with pytest.raises(ConnectionError):
+        asyncio.run(main())
+    assert world.undos() == ["a"]

@@ -2,8 +2,9 @@
 
 import asyncio
 import signal
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
+import anyio
 import pytest
 
 from saga_result import SagaScope, plain_step
@@ -95,6 +96,67 @@ def test_a_timeout_around_a_saga_ends_the_run_and_leaks_no_cancellation(world, t
     with pytest.raises(TimeoutError):
         asyncio.run(main())
     assert world.log == ["a", "undo a"]
+
+
+@pytest.mark.parametrize("group", [nullcontext, asyncio.TaskGroup, anyio.create_task_group])
+@pytest.mark.parametrize("library", ["asyncio", "anyio"])
+@pytest.mark.parametrize("clean_up_times_out", [False, True])
+def test_any_spelling_of_a_timeout_unwinds_unless_a_step_fails_too(world, group, library, clean_up_times_out):
+    async def limited(work):
+        if library == "anyio":
+            with anyio.fail_after(0):
+                return await work
+        async with asyncio.timeout(0):
+            return await work
+
+    async def work(scope):
+        try:
+            await scope.run_async(hang())
+        finally:
+            if clean_up_times_out:
+                await scope.run_async(world.do("unlock", TimeoutError()))
+
+    async def main():
+        async with SagaScope(compensate_on_cancel=True) as scope:
+            await scope.run_async(world.undoable("a"))
+            async with group():
+                await limited(work(scope))
+
+    with pytest.raises((TimeoutError, ExceptionGroup)):
+        asyncio.run(main())
+    assert world.log == ["a", "unlock" if clean_up_times_out else "undo a"]
+
+
+@pytest.mark.parametrize("then", ["raises", "goes on", "returns"])
+def test_a_fallback_for_a_timeout_is_not_contradicted_by_an_unwind(world, logged, then):
+    async def main():
+        async with SagaScope(compensate_on_cancel=True) as scope:
+            await scope.run_async(world.undoable("charge"))
+            try:
+                async with asyncio.timeout(0):
+                    await scope.run_async(hang())
+            except TimeoutError:
+                await scope.run_async(world.do("post"))
+                if then == "raises":  # So that was clean-up.
+                    raise
+            if then == "goes on":
+                await scope.run_async(world.do("b"))
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(main())
+    assert world.log == ["charge", "post"] + ["undo charge"] * (then == "raises")
+    assert ("not undone: charge" in logged("ERROR")[-1]) is (then != "raises")
+
+
+def test_scopes_that_end_out_of_order_put_the_handler_back():
+    def opened():
+        with SagaScope(compensate_on_cancel=True):
+            yield
+
+    first, second = opened(), opened()
+    for each in (first, second, first, second):
+        next(each, None)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_a_coroutine_that_is_closed_in_a_step_reports_what_stands(logged):
