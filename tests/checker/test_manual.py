@@ -13,7 +13,7 @@ import saga_result
 from saga_result.testing import Scenario, check_saga
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README", *(f"docs/{name}" for name in ("choosing", "failures", "recipes", "returns", "undos"))]
+PAGES = ["README", *(f"docs/{name}" for name in ("choosing", "failures", "migrating", "recipes", "returns", "undos"))]
 KEPT_FOR_GOOD = {"alarms", "on_the_way", "reasons"}
 
 
@@ -28,7 +28,8 @@ def snapshot(page):
 
 @pytest.mark.filterwarnings("ignore:every trial ended")
 @pytest.mark.parametrize("name", PAGES)
-def test_every_saga_of_a_page_passes_the_checker(monkeypatch, name):
+def test_every_saga_of_a_page_passes_the_checker(monkeypatch, tmp_path, name):
+    monkeypatch.chdir(tmp_path)
     page, runs, run = {"__name__": __name__}, [], saga_result.run
 
     def noting_run(saga, **options):
