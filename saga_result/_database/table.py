@@ -80,9 +80,8 @@ def _claiming(rows: int) -> tuple[str, list[str]]:
     values = ", ".join(f"(:{', :'.join(each)}, :now)" for each in names)
     # The update changes nothing. It is there because DO NOTHING would not return the row that it met.
     conflict = f"ON CONFLICT (step_key) DO UPDATE SET state = {NAME}.state"
-    return f"INSERT INTO {NAME} ({columns}, created_ms) VALUES {values} {conflict} RETURNING {columns}", [
-        *chain(*names)
-    ]
+    sql = f"INSERT INTO {NAME} ({columns}, created_ms) VALUES {values} {conflict} RETURNING {columns}"
+    return sql, list(chain(*names))
 
 
 def settle(transaction: Transaction, claimed: Row, answer: str) -> bool:

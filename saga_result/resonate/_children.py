@@ -43,6 +43,8 @@ from saga_result.resonate._steps import SLEEP, Timer, child
 _AS_LONG_AS_THE_ROOT = timedelta(days=36_500)  # Resonate cuts a child's time down to its parent's.
 _NOT_THE_OWNER = 409  # The server says the same of a lost lease, and of a function that was cancelled or timed out.
 
+# The SDK may decode every earlier answer again at each step, so an answer is kept short.
+_as_json = json.JSONEncoder(separators=(",", ":")).encode
 _running: dict[Context, list["Children"]] = {}
 
 
@@ -115,7 +117,7 @@ class Children(Rounds):
         else:
             data = await record(call, turn.wait, caller)
         data["step"] = call.step.name
-        return json.dumps(data)
+        return _as_json(data)
 
     def read(self, call: Call, data: dict[str, Any], reply: Reply) -> Reply:
         if (name := data.get("step", call.step.name)) != call.step.name:  # Earlier versions did not store it.

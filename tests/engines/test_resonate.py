@@ -199,13 +199,14 @@ def test_a_root_that_is_cancelled_in_a_rollback_says_what_stands(play, caplog):
     @step
     async def cancel(name: str) -> None:
         await play.engine.promises.cancel(play.id, Value())
+        world.effects.append((await play.engine.promises.get(play.id)).state)
 
     journal = play.cut_short(in_turn(undoable("a"), with_compensation(do("b"), cancel), do("c", "refuse")))
     line = logged(caplog)[-1]
     assert (line.levelname, line.saga_workflow_id) == ("ERROR", play.id)
     assert line.saga_not_undone == world.keys("b") + world.keys("a")
     assert f"the Resonate function {play.id!r} was cancelled or went to another worker" in line.message
-    assert (world.effects, len(journal.pending)) == (["a", "b"], 2)
+    assert (world.effects, len(journal.pending)) == (["a", "b", "rejected_canceled"], 2)
 
 
 def test_a_root_that_times_out_in_a_rollback_says_what_stands(play, caplog):
@@ -236,6 +237,25 @@ def test_a_suspension_says_what_would_stand_since_a_cancellation_then_runs_no_co
     [line] = logged(caplog)
     assert (line.levelname, line.saga_not_undone) == ("WARNING", world.keys("b") + world.keys("a"))
     assert f"is suspended in its rollback, and goes on when the Resonate function {play.id!r} does" in line.message
+
+
+def test_a_saga_whose_task_is_cancelled_says_what_would_stand(play, caplog):
+    tasks = []
+
+    @step
+    async def interrupt() -> None:
+        tasks[0].cancel()
+        await asyncio.Event().wait()
+
+    @saga
+    def body():
+        tasks.append(asyncio.current_task())
+        yield from in_turn(undoable("a"), interrupt())
+
+    play.cut_short(body())
+    [line] = logged(caplog)
+    assert (line.levelname, line.saga_not_undone, world.effects) == ("WARNING", world.keys("a"), ["a"])
+    assert "was interrupted, and goes on when" in line.message
 
 
 def test_a_sleep_that_would_outlast_the_function_rolls_back(play, caplog):
