@@ -10,11 +10,12 @@ from saga_result._core.run import Run
 from saga_result._core.standing import log as log_what_stands
 from saga_result._core.turns import drive, errand
 from saga_result._engine.calling import Caller, OnLoop, OnThisThread, record
-from saga_result._engine.durable import Durable, apply_defaults, can_be_stopped
+from saga_result._engine.durable import Durable, apply_defaults, can_be_stopped, undoes_main_lane
 from saga_result._engine.history import Ending, Moment, is_of_undo, landed_in, moment, of_saga_types, remains_in
 from saga_result._engine.notes import (
     HEADER,
     Decision,
+    Header,
     Item,
     Mark,
     Note,
@@ -40,6 +41,7 @@ from saga_result._model.step import ABORTED, DONE, RAISED, REFUSED, TIMED_OUT, U
 from saga_result._model.text import listing, printable, type_name
 from saga_result._wire.classes import blank_exception, descendants, only_one
 from saga_result._wire.codec import OPEN
+from saga_result._wire.given import message_for
 from saga_result._wire.replies import failure_of, is_packed, pack, replies_of, verdict_of
 from saga_result._wire.requests import check_bound, requests_of, steps_in
 
@@ -62,6 +64,7 @@ __all__ = [
     "Engine",
     "Failed",
     "GoAgain",
+    "Header",
     "Item",
     "Mark",
     "Moment",
@@ -108,6 +111,7 @@ __all__ = [
     "landed_in",
     "listing",
     "log_what_stands",
+    "message_for",
     "moment",
     "note_for",
     "note_key",
@@ -128,6 +132,7 @@ __all__ = [
     "step_of",
     "steps_in",
     "type_name",
+    "undoes_main_lane",
     "verdict_of",
     "worker_retries",
 ]

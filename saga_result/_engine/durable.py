@@ -31,3 +31,11 @@ def is_read(call: Call) -> bool:
     return (
         lane.undoing is None or bool(lane.frames) or (lane.parent is not None and lane.parent.undoing is lane.undoing)
     )
+
+
+def undoes_main_lane(call: Call) -> bool:
+    """Whether it is of an undo that no branch is running for itself, so that no forward step runs beside it."""
+    lane = call.lane
+    while lane.undoing is not None and lane.parent is not None:
+        lane = lane.parent
+    return call.lane.undoing is not None and lane.parent is None

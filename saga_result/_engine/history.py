@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 
 from saga_result._engine.marks import MOST_ITEMS
 from saga_result._engine.notes import Item, Remains
+from saga_result._model.keys import _spelled
 
 W = TypeVar("W")
 
@@ -21,7 +22,15 @@ Ending = Literal["started", "done", "refused", "raised"]
 
 @dataclass(frozen=True)
 class Moment:
-    """A step, or an undo's step, as the engine recorded it. `state` is "started", "done", "refused" or "raised"."""
+    """One entry of a saga's timeline: a step, or an undo's step, as the engine recorded it.
+
+    Attributes:
+        time: When the engine recorded it, in UTC.
+        step: The step's name.
+        key: The idempotency key that its service saw.
+        state: `"started"`, `"done"`, `"refused"` or `"raised"`.
+        undo: Whether it ran as part of an undo.
+    """
 
     time: datetime
     step: str
@@ -32,11 +41,12 @@ class Moment:
 
 def moment(time: datetime, step: str, key: str, state: Ending) -> Moment | None:
     """None if the key is not one of ours."""
-    return Moment(time, step, key, state, is_of_undo(key)) if _KEY.fullmatch(key) else None
+    return Moment(time, step, key, state, is_of_undo(step, key)) if _KEY.fullmatch(key) else None
 
 
-def is_of_undo(key: str) -> bool:
-    return _UNDO.match(key) is not None
+def is_of_undo(step: str, key: str) -> bool:
+    """A forward step's key has its name where an undo's has the mark, and a name such as "u1" reads like that."""
+    return _UNDO.match(key) is not None and not key.startswith(f"{_spelled(step)}-", 33)
 
 
 def remains_in(timeline: Sequence[Moment], run_id: str | None, error: str | None, since: float) -> Remains:

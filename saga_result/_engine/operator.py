@@ -34,9 +34,13 @@ _UNKNOWN = "the saga was cut short, so its state is unknown: what is listed is o
 
 @dataclass(frozen=True)
 class StuckStep:
-    """A step of a stuck saga. `key` is the idempotency key that its service saw; an action of several steps has none.
+    """A step of a stuck saga.
 
-    For a step that stands, `undo` names what would reverse it, and `undo_key` is what that undo's keys start with.
+    Attributes:
+        name: The step's name.
+        key: The idempotency key that its service saw. It is `None` for an action of several steps.
+        undo: For a step that stands, the name of the undo that would reverse it.
+        undo_key: For a step that stands, what the keys of that undo start with.
     """
 
     name: str
@@ -49,14 +53,26 @@ class StuckStep:
 class StuckSaga:
     """A saga that has stopped with an undo pending or a step in doubt. It holds no argument and no value.
 
-    `id` is the workflow's. `state` is "stuck"; "parked" if the workflow is waiting for a decision; or "unknown" if the
-    engine cut it short, and the lists hold only what was recorded. `failed` has the undos that refused and the steps
-    that could not be started, and `omitted` counts what was left out of long lists.
-
-    `decisions` are the open ones, and `closed` says why each other is not. `decided` is one that is stored and has not
-    been carried out yet. `resolvable` has the JSON Schema of the value for each key that can be resolved.
-
-    `stuck()` leaves `timeline` empty, and may offer a decision that `show`, which reads the history, finds closed.
+    Attributes:
+        id: The workflow's id, which every method of an `Operator` takes.
+        name: The saga's name.
+        label: The `label` that the run was given.
+        run_id: What all the saga's keys start with.
+        state: `"stuck"`; or `"parked"` if the workflow is waiting for a decision; or `"unknown"` if the engine cut the
+            saga short, so that the lists hold only what was recorded.
+        since: When it stopped, in UTC.
+        error: The type of the error that stopped it, or how the engine did.
+        in_doubt: The steps that may or may not have taken effect.
+        failed: The undos that refused, and the steps that could not be started.
+        standing: The steps that took effect and are not undone, the newest first.
+        omitted: How many steps were left out of those lists for their length.
+        decisions: The decisions that are open. `stuck()` may offer one that `show`, which reads the history, finds
+            closed.
+        closed: Each other decision, with the reason that it is not open.
+        decided: A decision that is stored and has not been carried out yet.
+        resolvable: For each key that can be resolved, the JSON Schema of its value.
+        remark: Why the last decision changed nothing, or what else an operator should know.
+        timeline: What the engine recorded, the oldest first. `show` fills it in, and `stuck()` leaves it empty.
     """
 
     id: str

@@ -73,6 +73,10 @@ class Recovering(Durable):
         """The saga's steps that the engine has a record of, and a restart could drop. Asked when an abort `halts`."""
         return []
 
+    def unanswered(self) -> list[Item]:
+        """Steps that an earlier execution may have started, that have no record, and that this one has gone past."""
+        return []
+
     def is_stuck_by(self, ended: Ended) -> bool:
         """Whether the run's abort is the saga's own doing, and is to be marked like an exception."""
         return False
@@ -99,7 +103,7 @@ class Recovering(Durable):
             self.note["forgotten"] = [{"name": each["name"], "key": key} for key, each in known.items()]
 
     def _forgotten(self) -> dict[str, str]:
-        forgotten = {each["key"] or "": each["name"] for each in self.note.get("forgotten", ())}
+        forgotten = {each["key"] or "": each["name"] for each in (*self.note.get("forgotten", ()), *self.unanswered())}
         return {key: name for key, name in forgotten.items() if key not in self._asked}
 
     def _with_forgotten(self, ended: Ended) -> Ended:

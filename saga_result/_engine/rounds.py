@@ -68,6 +68,10 @@ class Rounds(Durable, Desk[tuple[Call, float] | Condition]):
         """Only what is stored can be read again on replay, so time passes when an attempt ends."""
         return self._elapsed
 
+    def time_of_clock(self) -> float | None:
+        """The moment that `clock` stands at, in seconds since the epoch. None until an attempt has ended."""
+        return self._began and self._began + self._elapsed
+
     async def attempt(self, call: Call) -> Reply:
         if not call.step.waits:
             apply_defaults(call)

@@ -1,6 +1,7 @@
-"""A step's value as an operator gives it: plain JSON, with no tags, checked against the step's annotation."""
+"""A step's value as it is given from outside, by an operator or in a message, checked against the step's annotation."""
 
 import json
+from collections.abc import Callable
 from typing import Any, Union
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -25,9 +26,18 @@ def schema_of(step: Step) -> dict[str, Any]:
 
 
 def value_for(step: Step, given: object) -> object:
-    """Raises `TypeError`, with no part of the value in its message."""
+    """`given` is plain JSON, with no tags. Raises `TypeError`, with no part of the value in its message."""
+    return _checked(step, lambda adapter: adapter.validate_json(json.dumps(given)))
+
+
+def message_for(step: Step, sent: object) -> object:
+    """The same for any object."""
+    return _checked(step, lambda adapter: adapter.validate_python(sent))
+
+
+def _checked(step: Step, validate: Callable[[TypeAdapter[Any]], object]) -> object:
     try:
-        return _adapter(step).validate_json(json.dumps(given))
+        return validate(_adapter(step))
     except ValidationError as error:
         problems = "; ".join(f"{(*each['loc'], 'value')[0]}: {each['type']}" for each in error.errors()[:5])
     except PydanticUserError:

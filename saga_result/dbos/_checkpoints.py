@@ -2,16 +2,20 @@
 
 import asyncio
 import json
+import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from math import inf
+from typing import Any, NamedTuple
 
-from dbos import DBOS, StepOptions, StepReservation, WorkflowStatus
+from dbos import DBOS, StepReservation
 from dbos import error as errors
 
 from saga_result import RestartRefused
 from saga_result._engine import (
+    ABORTED,
     DONE,
     HEADER,
     UNSENT,
@@ -19,122 +23,152 @@ from saga_result._engine import (
     Caller,
     Decision,
     Ended,
+    GoAgain,
+    Header,
     Item,
     Mark,
     NamedKeys,
-    OnLoop,
-    OnThisThread,
     Recovering,
     Reply,
     Rounds,
+    Run,
     Turn,
     aborted,
     can_be_stopped,
-    drive,
     errand,
     landed_in,
     notes_in,
     pack,
+    printable,
     record,
+    undoes_main_lane,
 )
-from saga_result.dbos._database import merge_attributes, status_of, steps_of
+from saga_result.dbos._ahead import Ahead
+from saga_result.dbos._database import can_store_exceptions, is_shutdown, merge_attributes, status_of, steps_of
 from saga_result.dbos._notes import (
     DECISION,
+    FLIGHT,
     HEARING,
     OPEN,
     ORIGIN,
     STUCK,
+    WAITED,
+    WAITING,
+    AttemptFailed,
     is_forked_copy,
-    may_have_run_before,
     timeline_of,
 )
-from saga_result.dbos._start import Start, is_ours
+from saga_result.dbos._slots import Slots
+from saga_result.dbos._start import Start
+from saga_result.dbos._waits import FOR_EVER, is_wait, pass_over, wait
+from saga_result.dbos._watch import Stopped, watched
 
 POLL = 0.05  # Seconds. A running saga looks for a rollback after each attempt, but no more often than this.
-_PARKED_FOR = 365 * 24 * 3600.0  # And then it waits again.
 
 
 class Checkpoints(Rounds, Recovering):
-    def __init__(self, status: WorkflowStatus, position: int, start: Start, blocking: OnThisThread | None) -> None:
+    def __init__(self, start: Start, header: Header, slots: Slots, *, parks: bool) -> None:
         super().__init__()
-        self.workflow_id, self.writes_success = status.workflow_id, may_have_run_before(status)
-        self.format_1 = position < start.origin["since"]
-        if not self.format_1 and position not in start.origin["positional"]:
+        self._past, self._origin, self._slots = (past := start.past), start.origin, slots
+        self.workflow_id, self.writes_success = past.status.workflow_id, past.may_have_run
+        self.format_1 = past.position < start.origin["since"]
+        if not self.format_1 and past.position not in start.origin["positional"]:
             self.keys = NamedKeys
-        self._on_loop, self._holders, self._blocking = OnLoop(), OnLoop(), blocking
-        self._start, self._notes = start, notes_in(start.written)
-        self._inherited = [key for key in status.attributes or () if key.startswith(HEADER)] * is_forked_copy(status)
+        self.begin(past.position, header, past.note, past.written, parks=parks)
+        self.note_forgotten(start.forgotten)
+        self._ahead, self._notes = Ahead(f"{past.status.name} {header['name']}", start), notes_in(past.written)
+        self._copied = [key for key in past.status.attributes or () if key.startswith(HEADER)]
+        self._copied *= is_forked_copy(past.status)
         self._last = 0  # The latest checkpoint that this execution has passed, and...
-        self._stored = max((step["function_id"] for step in start.steps if is_ours(step)), default=0)  # ...of all.
-        self._request: Decision | None = start.written.get(DECISION)
+        self._stored = past.progress  # ...of all.
+        self._filled = {step["function_id"] for step in past.steps}
+        self._request: Decision | None = past.written.get(DECISION)
         self._polled = time.monotonic()
-        self._taken_over = self._heard = self._has_called = False
-
-    def close(self) -> None:
-        self._on_loop.close()
-        self._holders.close()
+        self._taken_over = self._heard = False
 
     # Steps.
 
     async def call(self, call: Call, attempts: Callable[[], Awaitable[Reply]]) -> Reply:
-        if not self._has_called and call.lane.undoing is None:
-            self._start.origin["first"] = {"name": call.step.name, "key": call.place.key}  # It goes with the header.
-        self._has_called = True
-        return await super().call(call, attempts)
+        self._ahead.begin(call)
+        if undoes_main_lane(call):
+            self._ahead.doubt(self._last, caught_up=self.may_write())
+        reply = await super().call(call, attempts)
+        if call.lane.run.abort is None and reply.verdict is not ABORTED:
+            self._ahead.end(call, reply)
+        return reply
+
+    async def flush(self, run: Run) -> None:
+        self._ahead.finish(run)
+        self._ahead.doubt(self._last, caught_up=self.may_write())
+        self.writes_success |= self._ahead.changed
+
+    def unanswered(self) -> list[Item]:
+        return self._ahead.in_doubt()
 
     async def perform(self, turns: Sequence[Turn]) -> Sequence[Reply]:
-        slots, blocking = [(turn, DBOS.reserve_step()) for turn in turns], self._blocking
-        self._last = slots[-1][1].step_id
-        if blocking is None:
-            replies = await self._at_once(slots)
-        elif len(slots) > 1:
-            replies = blocking.wait(self._at_once(slots), turns[0].call.interrupt)
-        else:
-            replies = [turns[0].context.run(_checkpoint, *slots[0], lambda: drive(self.record(turns[0], blocking)))]
+        """The waits of a round come after its steps, one by one. They all count from its start."""
+        began, replies = time.time(), {}
+        if slots := [(turn, DBOS.reserve_step()) for turn in turns if not is_wait(turn.call)]:
+            if self._ahead.changed and any(slot.step_id not in self._filled for _, slot in slots):
+                await merge_attributes(self.workflow_id, self._attributes({}))
+            self._last = slots[-1][1].step_id
+            made = await self._slots.attempt(slots, self.record)
+            replies = {turn.call: reply for (turn, _), reply in zip(slots, made, strict=True)}
+        for turn in (turn for turn in turns if is_wait(turn.call)):
+            try:
+                abort = turn.call.lane.run.abort
+                replies[turn.call] = Reply(ABORTED, abort.error) if abort else await self._wait(turn, began)
+            except BaseException as exception:
+                replies[turn.call] = aborted(turn.call, exception)
         # DBOS says the same when the workflow was cancelled, and when another process is going on with it.
-        if any(isinstance(reply.payload, errors.DBOSWorkflowConflictIDError) for reply in replies):
+        if any(isinstance(reply.payload, errors.DBOSWorkflowConflictIDError) for reply in replies.values()):
             self._taken_over = (status := await status_of(self.workflow_id)) is None or status.status != "CANCELLED"
-        return replies
-
-    async def _at_once(self, slots: list[tuple[Turn, StepReservation]]) -> list[Reply]:
-        tasks = [asyncio.create_task(self._one(turn, slot), context=turn.context) for turn, slot in slots]
-
-        def cancelled(cancellation: BaseException) -> None:
-            slots[0][0].call.interrupt(cancellation)
-            for task in tasks:
-                task.cancel()
-
-        for task in tasks:
-            await self._on_loop.wait_through(task, cancelled)
-        return [task.result() for task in tasks]
-
-    async def _one(self, turn: Turn, slot: StepReservation) -> Reply:
-        attempt, loop = partial(self.record, turn, self._on_loop), asyncio.get_running_loop()
-        try:
-            if self._blocking is None:
-                return Reply(DONE, await slot.run_async(_named(turn.call), attempt))
-            # Not `run_async`: it needs a thread of DBOS's own, and `def` workflows may be holding them all.
-            held = partial(_checkpoint, turn, slot, lambda: asyncio.run_coroutine_threadsafe(attempt(), loop).result())
-            _, stored = self._holders.on_thread(held, urgent=True)
-            await self._holders.wait_through(stored, turn.call.interrupt)
-            return stored.result()
-        except BaseException as exception:
-            return aborted(turn.call, exception)
+        return [replies[turn.call] for turn in turns]
 
     async def record(self, turn: Turn, caller: Caller) -> str:
         """A request to roll back is stored with an answer, so that a replay stops at the same step.
 
         It is looked for after the attempt. Before it, "not started" could be false of a step that a crash cut short.
         """
-        if self._asks_to_stop(halted=True) and self.may_withhold(turn.call):
+        call = turn.call
+        if self._asks_to_stop(self._request, halted=not is_wait(call)) and self.may_withhold(call):
             return json.dumps({**pack(Reply(UNSENT, None)), "stop": True})
-        data = await record(turn.call, turn.wait, caller)
-        if time.monotonic() - self._polled > POLL and can_be_stopped(turn.call):
-            self._polled, self._request = time.monotonic(), await self._stored_decision()
-        return json.dumps({**data, "stop": True} if self._asks_to_stop() else data)
+        data = await record(call, turn.wait, caller)
+        if isinstance(caller, _Waited):
+            data["time"][0] = caller.began
+        if time.monotonic() - self._polled > POLL and can_be_stopped(call):
+            with suppress(Exception):  # DBOS would store it in the place of the step's answer.
+                self._polled, self._request = time.monotonic(), await self._stored_decision()
+        text = json.dumps({**data, "stop": True} if self._asks_to_stop(self._request) else data)
+        if data["verdict"] not in ("done", "unsent") and can_store_exceptions():
+            raise AttemptFailed(text)
+        return text
 
-    def _asks_to_stop(self, *, halted: bool = False) -> bool:
-        request = self._request
+    async def _wait(self, turn: Turn, now: float) -> Reply:
+        """One checkpoint keeps when the wait began, and another how it ended."""
+        call = turn.call
+
+        async def start() -> str:
+            return json.dumps(round(now, 3))
+
+        def stops(decision: Decision | None) -> bool:
+            return stoppable and self._asks_to_stop(decision)
+
+        stoppable, slot = self.may_withhold(call), DBOS.reserve_step()
+        began, reply = json.loads(await self._slots.fill(slot, f"{WAITING} {call.place.key}", start)), Reply(DONE, None)
+        if slot.step_id < self._stored or stops(self._request):
+            pass_over(call)
+        else:
+            deadline = (self.time_of_clock() or began) + (call.timeout or inf)
+            try:
+                reply = await watched(partial(wait, call, began, deadline), self._past.status, stops)
+            except Stopped as stopped:
+                self._request = stopped.args[0]
+        slot = DBOS.reserve_step()
+        self._last, end = slot.step_id, partial(self.record, turn, _Waited(began, reply))
+        return Reply(DONE, await self._slots.fill(slot, f"{WAITED} {call.place.key}", end))
+
+    def _asks_to_stop(self, request: Decision | None, *, halted: bool = False) -> bool:
         if request is None or (request["verb"], request["run_id"]) != ("rollback", self._id):
             return False
         # One that answers a mark is still unheard here only if a deploy has mended the bug that left the mark.
@@ -147,14 +181,30 @@ class Checkpoints(Rounds, Recovering):
 
     def replaying(self) -> bool:
         """Only a saga that has been reopened knows that it is replaying. It must not raise its alert again."""
-        note = self._start.note
+        note = self._past.note
         return super().replaying() or (note is not None and "mark" in note and 0 < self._stored >= self._last)
 
+    # When DBOS lets go.
+
     def suspends(self, exception: BaseException) -> bool:
-        return self._taken_over or isinstance(exception, errors.DBOSWorkflowSuspendedError | RestartRefused)
+        let_go = errors.DBOSWorkflowSuspendedError | RestartRefused | asyncio.CancelledError
+        return self._taken_over or isinstance(exception, let_go) or is_shutdown(exception)
 
     def halts(self, exception: BaseException) -> bool:
+        """A cancelled task leaves its workflow to be resumed, or to end. It is listed only if that ends."""
+        if isinstance(exception, asyncio.CancelledError):
+            return not self._taken_over
         return isinstance(exception, Exception | errors.DBOSBaseException) and not self.suspends(exception)
+
+    async def recover(self, ended: Ended, go_again: GoAgain) -> Ended:
+        ended = await super().recover(ended, go_again)
+        if isinstance(ended.end.error, asyncio.CancelledError) and (ended.end.pending or ended.doubts):
+            news = (
+                f"saga {printable(self.header['name'])} (run {self._id}): its task was cancelled, as by a shutdown. "
+                "Reverse nothing by hand: DBOS will resume it, or else `saga-result list` has it"
+            )
+            self.log(logging.WARNING, news, {"saga": self.header["name"], "saga_run_id": self._id})
+        return ended
 
     async def landed(self) -> list[Item]:
         timeline = timeline_of(await errand(partial(steps_of, self.workflow_id, outputs=True)))
@@ -169,17 +219,24 @@ class Checkpoints(Rounds, Recovering):
         return self._last >= self._stored
 
     async def write(self, notes: Mapping[str, Any]) -> None:
+        await errand(partial(merge_attributes, self.workflow_id, self._attributes(notes)))
+
+    def _attributes(self, notes: Mapping[str, Any]) -> dict[str, object]:
+        """The notes, with all that goes with any write."""
         self._notes |= notes_in(notes)
-        attributes = {**dict.fromkeys(self._inherited), **notes, ORIGIN: self._start.origin, OPEN: self.header["open"]}
+        attributes = {**dict.fromkeys(self._copied), **notes, ORIGIN: self._origin, OPEN: self.header["open"]}
         attributes[STUCK] = "halt" in self.header or any("mark" in note for note in self._notes.values())
+        # Once it has been halted, or has left its undos to a later saga, another may have written the flight since.
+        if "halt" not in self.header and (HEADER in notes or self.header["open"]):
+            attributes[FLIGHT] = self._ahead.flight(max(self._past.position, self._last, self._stored))
         spent = self._request is not None and self._request["serial"] is None and not self.header["open"]
         if self._heard or spent:  # It may hold a value, and a later rewind must not obey it.
             attributes[DECISION], self._heard = None, False
-        self._inherited = []
-        await errand(partial(merge_attributes, self.workflow_id, attributes))
+        self._copied = []
+        return attributes
 
     async def hear(self, mark: Mark, ended: Ended) -> Decision | None:
-        following = next((step for step in self._start.steps if step["function_id"] > self._last), None)
+        following = next((step for step in self._past.steps if step["function_id"] > self._last), None)
         if self.format_1 and following is not None and following["function_name"] != HEARING:
             await self.save()  # Its workflow went on under format 1, which left no room here for a checkpoint.
             return None
@@ -191,7 +248,7 @@ class Checkpoints(Rounds, Recovering):
             slot = DBOS.reserve_step()
         # An older one that is only being replayed must not clear away its successor.
         self._heard = decision is not None and (
-            self._last > self._stored or decision == self._start.written.get(DECISION)
+            self._last > self._stored or decision == self._past.written.get(DECISION)
         )
         return decision
 
@@ -203,27 +260,30 @@ class Checkpoints(Rounds, Recovering):
             answers = decision and (decision["run_id"], decision.get("at")) == (self._id, mark["at"])
             return json.dumps(decision if decision and answers and decision["serial"] == mark["serial"] else None)
 
-        name: StepOptions = {"name": HEARING}
-        text = await slot.run_async(name, read) if self._blocking is None else slot.run(name, lambda: drive(read()))
+        decision: Decision | None = json.loads(await self._slots.fill(slot, HEARING, read))
         self._last = slot.step_id
-        decision: Decision | None = json.loads(text)
         return decision
 
     async def _sleep(self) -> None:
-        await DBOS.recv_async(HEARING, _PARKED_FOR) if self._blocking is None else DBOS.recv(HEARING, _PARKED_FOR)
+        try:
+            await watched(partial(DBOS.recv_async, HEARING, FOR_EVER), self._past.status)
+        except errors.DBOSWorkflowConflictIDError:
+            self._taken_over = True
+            raise
 
     async def _stored_decision(self) -> Decision | None:
         status = await status_of(self.workflow_id)
         return (status.attributes or {}).get(DECISION) if status else None
 
 
-def _checkpoint(turn: Turn, slot: StepReservation, attempt: Callable[[], str]) -> Reply:
-    try:
-        return Reply(DONE, slot.run(_named(turn.call), attempt))
-    except BaseException as exception:
-        return aborted(turn.call, exception)
+class _Waited(NamedTuple):
+    """A `Caller` for a wait that is over."""
 
+    began: float
+    reply: Reply
 
-def _named(call: Call) -> StepOptions:
-    """With the key in its name, a checkpoint that is replayed to the wrong step is an error and not a wrong value."""
-    return {"name": f"{call.step.name} {call.place.key}"}
+    async def attempt(self, call: object) -> Reply:
+        return self.reply
+
+    async def sleep(self, seconds: float) -> None:
+        """A wait is not retried."""

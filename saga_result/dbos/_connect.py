@@ -6,7 +6,6 @@ import pickle
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Never
 
 from dbos import DBOSClient, Serializer
 from sqlalchemy import make_url
@@ -14,11 +13,14 @@ from sqlalchemy.exc import ArgumentError
 
 from saga_result import OperatorError
 from saga_result._engine import Decisions, printable
+from saga_result.dbos._notes import AttemptFailed
 from saga_result.dbos._operator import SystemDatabase
 
 
-class _NoClasses(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Never:
+class _NoUserClasses(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type:
+        if (module, name) == (AttemptFailed.__module__, AttemptFailed.__name__):
+            return AttemptFailed
         raise pickle.UnpicklingError(name)
 
 
@@ -33,7 +35,7 @@ class _PlainData(Serializer):
 
     def deserialize(self, serialized_data: str) -> object:
         try:
-            return _NoClasses(io.BytesIO(base64.b64decode(serialized_data))).load()
+            return _NoUserClasses(io.BytesIO(base64.b64decode(serialized_data))).load()
         except (pickle.UnpicklingError, ValueError):
             return None
 

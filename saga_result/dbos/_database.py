@@ -7,11 +7,29 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import TypeVar
 
+import dbos
 from dbos import DBOS, StepInfo, WorkflowStatus
+from dbos import error as errors
 
 from saga_result._engine import running_loop
 
 T = TypeVar("T")
+
+_SIGNS_OF_SHUTDOWN = ("before DBOS was launched", "No DBOS was created yet", "cannot schedule new futures")
+
+
+def is_shutdown(exception: BaseException) -> bool:
+    """Whether it comes of `DBOS.destroy()`, which has no exception of its own. The workflow then stays `PENDING`."""
+    is_of_dbos = type(exception) in (errors.DBOSException, RuntimeError)
+    return is_of_dbos and any(sign in str(exception) for sign in _SIGNS_OF_SHUTDOWN)
+
+
+def can_store_exceptions() -> bool:
+    """A serializer of the user's own may not. DBOS has no public way to ask which it has, so if in doubt, say no."""
+    try:
+        return dbos._dbos._get_dbos_instance()._serializer.name() == "py_pickle"
+    except (AttributeError, errors.DBOSException):
+        return False
 
 
 async def _outside_the_workflow(query: Callable[[], T]) -> T:
@@ -19,9 +37,13 @@ async def _outside_the_workflow(query: Callable[[], T]) -> T:
     return Context().run(query) if running_loop() is None else await asyncio.to_thread(Context().run, query)
 
 
+async def statuses_of(workflow_ids: list[str]) -> list[WorkflowStatus]:
+    query = partial(DBOS.list_workflows, workflow_ids=workflow_ids, load_input=False, load_output=False)
+    return await _outside_the_workflow(query)
+
+
 async def status_of(workflow_id: str) -> WorkflowStatus | None:
-    query = partial(DBOS.list_workflows, workflow_ids=[workflow_id], load_input=False, load_output=False)
-    return next(iter(await _outside_the_workflow(query)), None)
+    return next(iter(await statuses_of([workflow_id])), None)
 
 
 async def ended_before(status: WorkflowStatus) -> list[WorkflowStatus]:

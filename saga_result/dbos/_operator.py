@@ -34,12 +34,13 @@ from saga_result.dbos._notes import (
     HEARING,
     OPEN,
     STUCK,
+    WAITING,
     is_forked_copy,
+    is_ours,
     may_have_run_before,
     timeline_of,
     written_on,
 )
-from saga_result.dbos._start import is_ours
 
 _HALTED = {"CANCELLED": "cancelled or timed out", "MAX_RECOVERY_ATTEMPTS_EXCEEDED": "out of recovery attempts"}
 _FAILED = [*_HALTED, "ERROR"]
@@ -49,38 +50,93 @@ _ENDING = 2.0  # Seconds to wait for a workflow that has left its mark, and may 
 class Operator:
     """Finds the stuck sagas in a DBOS system database, and decides what becomes of them. It needs none of your code.
 
-    `id` is a workflow's id. A decision returns once it is stored, and a worker of the workflow's application version
-    then carries it out. Each method raises `OperatorError`, and changes nothing, if it cannot do what it is asked.
+    A decision returns once it is stored. A worker of the workflow's application version then carries it out. A method
+    that cannot do what it is asked, or cannot reach the database, raises `OperatorError` and changes nothing.
+
+    Args:
+        client: A client of the system database. It stays yours to destroy.
     """
 
     def __init__(self, client: DBOSClient) -> None:
         self._decisions = Decisions(SystemDatabase(client))
 
     def stuck(self) -> list[StuckSaga]:
-        """Each stuck saga, the oldest first."""
+        """List the stuck sagas.
+
+        Returns:
+            Each stuck saga, the oldest first, without its timeline.
+
+        Raises:
+            OperatorError: The database cannot be used.
+        """
         return drive(self._decisions.stuck())
 
     def show(self, id: str) -> StuckSaga:
-        """One stuck saga, with its timeline and the decisions that are open."""
+        """Look closely at the stuck saga of a workflow. If it has several, this is the latest.
+
+        Args:
+            id: The workflow's id.
+
+        Returns:
+            The saga, with its timeline and the decisions that are open.
+
+        Raises:
+            OperatorError: There is no such workflow, or it has no stuck saga.
+        """
         return drive(self._decisions.show(id))
 
     def retry(self, id: str) -> None:
-        """Try the step or undo that failed again, under the same key, and go on in the same direction."""
+        """Try the step or undo that failed again, under the same key, and go on in the same direction.
+
+        An undo that refused gets a new key, since a service would repeat its refusal under the old one.
+
+        Args:
+            id: The workflow's id.
+
+        Raises:
+            OperatorError: The workflow has no stuck saga, a retry is not open for it, or another decision came first.
+        """
         drive(self._decisions.decide("retry", id))
 
     def roll_back(self, id: str, *, running: bool = False) -> None:
-        """Give your word that what is in doubt did not land, and unwind. A running saga stops before its next step.
+        """Give your word that what is in doubt did not land, and unwind.
 
-        With `running=True` you vouch for nothing: it is refused if the saga has got stuck since you looked.
+        A saga that is still running stops before its next step, or in its current wait, and unwinds.
+
+        Args:
+            id: The workflow's id.
+            running: Stop a running saga, and vouch for nothing. It is refused if the saga has got stuck since you
+                looked.
+
+        Raises:
+            OperatorError: The workflow has no stuck or running saga, a rollback is not open for it, or another
+                decision came first.
         """
         drive(self._decisions.decide("rollback", id, only="running" if running else None))
 
     def resolve(self, id: str, key: str, value: object = None) -> None:
-        """Record that the step or undo with this key did land, or was done by hand, and go on with `value`."""
+        """Record that a step or undo did land, or was done by hand, and go on.
+
+        Args:
+            id: The workflow's id.
+            key: The step's key. It must be one of `show(id).resolvable`.
+            value: What the step would have returned: JSON data, or anything that Pydantic can write as JSON.
+
+        Raises:
+            OperatorError: The workflow has no stuck saga, the key cannot be resolved, the value does not fit the
+                step's return type, or another decision came first.
+        """
         drive(self._decisions.decide("resolve", id, key, value))
 
     def dismiss(self, id: str) -> None:
-        """It was settled elsewhere: run nothing, and take it off the list."""
+        """Take a saga that was settled elsewhere off the list for good. Nothing runs.
+
+        Args:
+            id: The workflow's id.
+
+        Raises:
+            OperatorError: The workflow has no stuck saga, or another decision came first.
+        """
         drive(self._decisions.decide("dismiss", id))
 
 
@@ -137,7 +193,9 @@ class SystemDatabase(Engine):
         if not header["open"] or not (row.status in _HALTED or (row.status == "ERROR" and may_have_run_before(row))):
             return None
         steps = self._steps(row.workflow_id)
-        went_on = any(header["run_id"] in step["function_name"] for step in steps) and not is_ours(steps[-1])
+        ours = [step["function_name"] for step in steps if is_ours(step)]
+        has_begun = any(header["run_id"] in name for name in ours)
+        went_on = has_begun and not is_ours(steps[-1]) and not ours[-1].startswith(WAITING)
         return None if went_on else _HALTED.get(row.status, "failed before it got back to the saga")
 
     async def timeline(self, workflow: Workflow) -> list[Moment]:

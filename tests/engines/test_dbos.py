@@ -11,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import Context
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from dbos import DBOS, DBOSClient, SetWorkflowID, StepReservation, error
@@ -35,7 +37,7 @@ from tests.conformance.world import (
     undoable,
     world,
 )
-from tests.engines.payout import BALANCES, Payouts
+from tests.engines.payout import BALANCES, Busy, Payouts
 
 ROOT = Path(__file__).parents[2]
 ENV = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "examples")])}
@@ -92,6 +94,48 @@ def test_each_attempt_is_a_checkpoint_with_the_steps_name_and_key(engine):
     (a, _), (b,), (undo_a,) = world.keys("a"), world.keys("b"), world.keys("undo a")
     stored = [each["function_name"] for each in DBOS.list_workflow_steps("named")]
     assert stored == [f"do {a}", f"do {a}", f"do {b}", f"undo {undo_a}"]
+
+
+def test_an_attempt_that_fails_shows_its_error(engine):
+    steps = in_turn(undoable("a", "raise", "ok"), do("b", "refuse"))
+    in_workflow(engine, lambda: dbos.run(steps, retry=Retry(on=OSError, initial=0)), "shown")
+    raised, done, refused, undone = (each["error"] for each in DBOS.list_workflow_steps("shown"))
+    assert "answered 503" in str(raised) and '"type": "No"' in str(refused)
+    assert done is undone is None
+
+
+def test_a_saga_whose_steps_are_known_writes_only_its_header(engine):
+    @saga
+    def counted(last):
+        for name in "abc":
+            yield from undoable(name)
+        return (yield from last())
+
+    def writes(last):
+        with patch.object(DBOS, "update_workflow_attributes", wraps=DBOS.update_workflow_attributes) as update:
+            in_workflow(engine, lambda: dbos.run(counted(last)))
+        return update.call_count
+
+    usual, other = partial(do, "d"), partial(give, 1)
+    assert [writes(last) for last in (usual, usual, other, usual, other)] == [4, 1, 2, 2, 2]
+
+
+def test_a_workflow_that_gives_up_on_its_sagas_task_is_listed(engine):
+    async def impatient():
+        task = asyncio.create_task(dbos.run_async(undoable("a").bind(lambda _: dbos.sleep(3600))))
+        while len(await asyncio.to_thread(Context().run, DBOS.list_workflow_steps, "impatient")) < 2:
+            await asyncio.sleep(0.01)
+        task.cancel()
+        await asyncio.wait([task])
+
+    engine.body = impatient
+    with SetWorkflowID("impatient"):
+        asyncio.run(engine.asynchronous())
+    client = DBOSClient(system_database_url=engine.url)
+    try:
+        assert [each.name for each in dbos.Operator(client).show("impatient").standing] == ["do"]
+    finally:
+        client.destroy()
 
 
 def test_steps_and_undos_get_the_engines_default_retries(engine, monkeypatch):
@@ -171,7 +215,7 @@ READER = """
 import sys
 from dbos import DBOSClient
 from saga_result import RollbackError
-import tests.conformance.world
+import tests.conformance.world, tests.engines.payout
 
 client = DBOSClient(system_database_url=sys.argv[1])
 print(client.retrieve_workflow("refused").get_result())
@@ -180,6 +224,10 @@ try:
     client.retrieve_workflow("crashed").get_result()
 except ConnectionError as error:
     print(error.status)
+try:
+    client.retrieve_workflow("bug in a body").get_result()
+except ConnectionError as error:
+    print(type(error).__name__, error.wait)
 try:
     client.retrieve_workflow("stuck").get_result()
 except RollbackError as error:
@@ -191,17 +239,25 @@ client.destroy()
 def test_every_ending_reaches_a_handle_in_another_process(engine):
     in_workflow(engine, lambda: dbos.run(do("a", "refuse")), "refused")
     in_workflow(engine, lambda: dbos.run(overdraw(Decimal("2.5"))), "overdrawn")
+
+    @saga
+    def busy():
+        yield from do("a")
+        raise Busy(wait=7)
+
     for name, steps in [
         ("crashed", do("b", "raise")),
+        ("bug in a body", busy()),
         ("stuck", in_turn(undoable("c", undo_script=("raise",)), do("d", "refuse"))),
     ]:
-        with pytest.raises(Exception, match=r"answered 503|is incomplete"):
+        with pytest.raises(Exception, match=r"answered 503|is incomplete|busy"):
             in_workflow(engine, lambda steps=steps: dbos.run(steps, retry=ONCE), name)
     read = subprocess.run([sys.executable, "-c", READER, engine.url], env=ENV, capture_output=True, text=True)
     assert read.stdout.splitlines() == [
         "<Failure: No(why='a')>",
         "Decimal('2.5')",
         "503",
+        "Busy 7",
         "No(why='d') undo 503 <UndoStack: undo>",
     ], read.stderr
 

@@ -1,9 +1,7 @@
 """Each engine behind the same few calls."""
 
 import inspect
-import sys
 import time
-import traceback
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -15,7 +13,6 @@ from temporalio.worker import Replayer
 
 from saga_result import OperatorError, dbos, temporal
 from saga_result._core.turns import drive
-from saga_result.dbos._notes import HEARING
 from tests.conformance.runners import ONCE, blocking, launched, temporal_worker
 from tests.recovery.services import PLANS, STEPS, No, Plan, follow
 from tests.recovery.workflows import Follow
@@ -98,14 +95,6 @@ class Dbos(Engine):
         return repr(DBOS.get_workflow_status(id).attributes)
 
 
-def _is_any_parked():
-    return any(
-        frame.f_code.co_name == "recv" and "dbos" in frame.f_code.co_filename
-        for top in sys._current_frames().values()
-        for frame, _ in traceback.walk_stack(top)
-    )
-
-
 @contextmanager
 def on_dbos(url, is_async):
     with launched(url, lambda: Dbos(url, is_async)) as engine:
@@ -113,10 +102,6 @@ def on_dbos(url, is_async):
         engine.operator = dbos.Operator(client)
         try:
             yield engine
-            # DBOS leaves the thread of a cancelled workflow in `recv`, where it would keep the process from exiting.
-            for each in client.list_workflows(load_input=False, load_output=False) if _is_any_parked() else ():
-                client.send(each.workflow_id, None, HEARING)
-            eventually(lambda: not _is_any_parked(), "the end of every parked thread")
         finally:
             client.destroy()
 

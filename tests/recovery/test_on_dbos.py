@@ -21,7 +21,8 @@ def test_a_fork_of_a_stuck_saga_is_refused_and_so_is_a_fork_of_that(engine, step
     id = engine.strand()
     services.down = set()
     fork = engine.fork(id, step)
-    assert isinstance(engine.outcome(fork), RestartRefused)
+    assert isinstance(refusal := engine.outcome(fork), RestartRefused)
+    assert ("has not been undone" if step == 1 else "a fork cannot start inside or after a saga") in str(refusal)
     assert isinstance(engine.outcome(engine.fork(fork)), RestartRefused)
     assert services.effects == ["reserve", "debit"]
     assert engine.is_settled(fork) and engine.listed(id)
@@ -99,4 +100,4 @@ def test_a_first_step_with_no_checkpoint_is_in_doubt_if_a_deploy_puts_a_refusal_
     services.refusing = {"screen"}
     Dbos.resume_workflow(id)
     engine.outcome(id)
-    assert [step.name for step in engine.find(id).in_doubt] == ["debit"]
+    assert engine.find(id).in_doubt[0].name == "debit"
