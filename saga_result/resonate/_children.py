@@ -145,9 +145,15 @@ class Children(Rounds):
         elif any(isinstance(each, ServerError) and each.code == _NOT_THE_OWNER for each in causes):
             self._fate = f"{function} was cancelled or went to another worker: undo nothing unless it was cancelled"
         elif self.lane is not None and self.suspends(exception):
-            is_waiting, where = isinstance(exception, Suspended), " in its rollback" if call.lane.undoing else ""
-            news = f"{'is suspended' if is_waiting else 'was interrupted'}{where}, and goes on when {function} does"
-            log_what_stands(self.lane, INFO if is_waiting and not where else WARNING, news, even_if_nothing=False)
+            level, news = self._pause_of(call, exception)
+            log_what_stands(self.lane, level, f"{news}, and goes on when {function} does", even_if_nothing=False)
+
+    def _pause_of(self, call: Call, exception: BaseException) -> tuple[int, str]:
+        if not isinstance(exception, Suspended):
+            return WARNING, "was interrupted"
+        if call.step is SLEEP and Timer(call, time.time()).outlasts(self._ctx):  # The stored times did not show it.
+            return WARNING, "is suspended in a sleep that may outlast its function"
+        return (WARNING, "is suspended in its rollback") if call.lane.undoing else (INFO, "is suspended")
 
     def suspends(self, exception: BaseException) -> bool:
         return self._fate is None and isinstance(exception, Suspended | PlatformError | asyncio.CancelledError)

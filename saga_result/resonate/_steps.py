@@ -65,9 +65,11 @@ class Timer:
         self._asked: float = call.args[0]
         self.seconds = min(self._asked, call.timeout or inf)  # A wait's timeout is what is left of the deadline.
 
+    def outlasts(self, ctx: Context) -> bool:
+        return self._not_before + self.seconds >= ctx.info.timeout_at / 1000
+
     async def attempt(self, call: object) -> Reply:
-        ctx = context()
-        if self._not_before + self.seconds >= ctx.info.timeout_at / 1000:
+        if self.outlasts(context()):
             late = f"the Resonate function would time out during a sleep of {self.seconds:g} s, and never go on"
             return Reply(RAISED, DeadlineExceeded(f"{late}: start it with a longer options(timeout=...)"))
         await SLEEP.function(self.seconds)

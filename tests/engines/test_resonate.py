@@ -264,6 +264,13 @@ def test_a_sleep_that_would_outlast_the_function_rolls_back(play, caplog):
     assert (world.effects, logged(caplog)) == (["a", "undo a"], [])
 
 
+def test_such_a_sleep_is_warned_of_if_no_step_has_ended_before_it(play, caplog):
+    play.cut_short(parallel(undoable("a"), resonate.sleep(timedelta(days=3))))
+    [line] = logged(caplog)
+    assert (line.levelname, line.saga_running[0]) == ("WARNING", world.keys("a")[0])
+    assert "in a sleep that may outlast its function" in line.message
+
+
 def test_such_a_sleep_in_an_undo_fails_that_undo(play):
     with pytest.raises(RollbackError) as raised:
         play(with_compensation(do("a"), lambda _: resonate.sleep(timedelta(days=3))).bind(fail))
