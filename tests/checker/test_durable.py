@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from returns.result import Result, Success
 
-from saga_result import Retry, fail, saga, step, temporal, with_compensation
+from saga_result import Retry, dbos, fail, saga, step, temporal, with_compensation
 from saga_result.testing import Fault, Scenario, check_saga, inject
 
 from .corpus import BUGS, durable
@@ -134,6 +134,32 @@ def test_a_wait_is_stood_in_for_with_both_of_its_answers(is_durable):
     first = failure(Forgetful.setup, durable=is_durable).findings[0]
     assert first.step == "invoice"
     assert "wait_until reaches its timeout" in first.details
+
+
+@dataclass(frozen=True)
+class Verdict:
+    approved: bool
+
+
+@pytest.mark.parametrize("is_durable", [False, True])
+def test_a_message_is_stood_in_for_and_so_is_its_timeout(is_durable):
+    class OnDbos(Approval):
+        @saga
+        def main(self):
+            yield from self.payment()
+            verdict = yield from dbos.recv("approval", Verdict, timeout=3600)
+            if verdict is None or not verdict.approved:
+                yield from self.give_up()
+            yield from dbos.sleep(86_400)
+            yield from dbos.recv("anything")
+            yield from self.ship()
+
+    class Forgetful(OnDbos):
+        def give_up(self):
+            return self.invoice(5).bind(lambda _: fail("not approved"))
+
+    assert set(check_saga(OnDbos.setup, durable=is_durable).steps) == {"charge", "recv", "sleep", "ship"}
+    assert "recv reaches its timeout" in failure(Forgetful.setup, durable=is_durable).findings[0].details
 
 
 def test_a_wait_counts_against_the_deadline():

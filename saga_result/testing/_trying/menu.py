@@ -61,7 +61,8 @@ class Menu:
     def variants(self, kind: Fault, site: Site, policy: Policy, halfway: bool = False) -> list[Variant]:
         undoing = site.undo is not None
         if site.step.waits:  # It has no effect. The one other answer that it can give is that its timeout came first.
-            return [Variant(None)] if kind is Fault.REFUSAL and callable(site.args[0]) and site.args[-1] else []
+            has_timeout = len(site.args) > 1 and site.args[-1] is not None
+            return [Variant(None)] if kind is Fault.REFUSAL and has_timeout else []
         if halfway and kind is (Fault.UNDO_FAILURE if undoing else Fault.CRASH):
             crashes = _exceptions(site, policy)
             return crashes if undoing else [*crashes, Variant(crashes[0].reply, twice=True)]

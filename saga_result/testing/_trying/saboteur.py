@@ -158,10 +158,18 @@ def _caught_around(scope: Scope | None) -> tuple[type[Exception], ...]:
 
 
 def _waited(player: Player, call: Call, *, timed_out: bool) -> Reply:
-    """Stand in for an engine's `sleep(seconds)` or `wait_until(condition, timeout)`. Only the clock moves."""
-    is_sleep = not callable(call.args[0])
+    """Stand in for `sleep(seconds)`, `wait_until(condition, timeout)` or `recv(topic, timeout)`. The clock moves."""
+    is_sleep = len(call.args) == 1
     seconds = call.args[-1] if is_sleep or timed_out else 0.0
     player.time += min(seconds, call.timeout or inf)
     if seconds > (call.timeout or inf):
         return Reply(TIMED_OUT, TimeoutError("the saga's deadline came first"))
-    return Reply(DONE, None if is_sleep else not timed_out)
+    if callable(call.args[0]):
+        return Reply(DONE, not timed_out)
+    return Reply(DONE, None if is_sleep or timed_out else _message_for(call.step))
+
+
+def _message_for(wait: Step) -> object:
+    """The last example of its type, which for a `bool` is True. So is a message of no type."""
+    examples = next((examples_of(hint) for hint in declared(wait)[0] if hint is not NoneType), [])
+    return examples[-1]() if examples else True
