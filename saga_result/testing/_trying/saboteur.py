@@ -4,19 +4,21 @@ import os
 from collections.abc import Awaitable, Callable, Container
 from contextvars import Context
 from math import inf
+from types import NoneType
 from typing import NamedTuple
 
 from saga_result._core.attempt import Call
 from saga_result._core.surroundings import Scope
 from saga_result._model.database import key_prefix
 from saga_result._model.saga import Catch
-from saga_result._model.step import DONE, RAISED, REFUSED, TIMED_OUT, Reply
+from saga_result._model.step import DONE, RAISED, REFUSED, TIMED_OUT, Reply, Step, declared
 from saga_result.testing._trying import points
 from saga_result.testing._trying.atlas import outwards
 from saga_result.testing._trying.menu import Menu, Variant
 from saga_result.testing._trying.plans import Fault, Strike
 from saga_result.testing._trying.player import Player, Request
 from saga_result.testing._trying.records import Delivery, Site, Story, Trial
+from saga_result.testing._trying.values import examples_of
 from saga_result.testing._trying.waiting import Waiter
 
 _SHOWN_ATTEMPTS = 3  # After these, a lasting fault is only repeated, or lifts if the retries would never end.
