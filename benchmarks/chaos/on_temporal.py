@@ -102,9 +102,7 @@ class OnTemporal:
             run_id = (await handle.describe()).run_id
             events = (await self._client.get_workflow_handle(id, run_id=run_id).fetch_history()).events
             tasks = [each.event_id for each in events if each.HasField("workflow_task_completed_event_attributes")]
-            # Temporal records nothing of local activities until the first task ends, so no saga could be found.
-            is_recorded = bool(tasks) or not self._local
-            if is_recorded and await self.is_active(id) and (verb := dice.choice(["terminate", "cancel", None])):
+            if await self.is_active(id) and (verb := dice.choice(["terminate", "cancel", None])):
                 await getattr(self._client.get_workflow_handle(id, run_id=run_id), verb)()
                 return verb
             if not tasks:

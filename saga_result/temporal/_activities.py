@@ -59,6 +59,9 @@ class Activities(Durable, Tasks):
     def uses_local_activities(self) -> bool:
         return any(route.local for route in (self._route, *self._routes.values()))
 
+    def is_local(self, call: Call) -> bool:
+        return call.step.engine is not IN_WORKFLOW and self._routes.get(call.step.name, self._route).local
+
     def running_waits(self) -> list[asyncio.Future[Any]]:
         return [handle for handle, call in self._calls.items() if call.step.waits and can_be_stopped(call)]
 
@@ -77,8 +80,12 @@ class Activities(Durable, Tasks):
 
     async def end_task(self, run: Run) -> None:
         held = self._activities.held
-        await self.wait_through(asyncio.ensure_future(workflow.sleep(0.001)), partial(interrupt, run))
+        await self.wait_through(asyncio.ensure_future(self.next_task()), partial(interrupt, run))
         self._activities.held = max(0, self._activities.held - held)
+
+    async def next_task(self) -> None:
+        """Return in a later workflow task."""
+        raise NotImplementedError
 
     async def confirm_cancel(self) -> None:
         # An eviction cancels every task too, but then this raises. And it returns only when the workflow is idle, so
@@ -116,7 +123,7 @@ class Activities(Durable, Tasks):
         finally:
             window.remove(handle)
             del self._calls[handle]
-        window.held += _MARKER if route.local and not in_workflow else 0
+        window.held += _MARKER if self.is_local(call) else 0
         try:
             answer: Any = handle.result()
         except (exceptions.FailureError, asyncio.CancelledError) as failure:

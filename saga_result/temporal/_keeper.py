@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from temporalio.exceptions import ApplicationError
 
 from saga_result._engine import HEADER, Decision
 from saga_result.temporal._inquiry import Findings
-from saga_result.temporal._notes import BEGUN, BEGUN_LATE, CHAIN, INQUIRY, SIGNAL, Chain
+from saga_result.temporal._notes import BEGUN, BEGUN_LATE, CHAIN, INQUIRY, LOCAL, NOBODY, SIGNAL, Chain
 
 _PATIENTLY = RetryPolicy(maximum_interval=timedelta(seconds=10))
 
@@ -32,6 +34,8 @@ class Keeper:
         self._is_format_2 = False
         self._unwritten: dict[str, Any] = {key: None for key in info.raw_memo if key.startswith(HEADER)}  # Inherited.
         self._inquiry: asyncio.Future[None] | None = None
+        self._has_written = False  # Since the last recording began.
+        self._recording: asyncio.Future[None] | None = None
         # A reset changes the seed, at the same point on every replay. Before now, only a patch can record one.
         was_reset = workflow.unsafe.is_replaying() or info.run_id != info.original_execution_run_id
         restarted = (was_reset and workflow.patched("saga-result-reset")) or info.attempt > 1
@@ -79,4 +83,20 @@ class Keeper:
     def write(self, notes: Mapping[str, object]) -> None:
         self.chain["version"] += 1
         workflow.upsert_memo({**self._unwritten, **notes, CHAIN: self.chain})
-        self._unwritten = {}
+        self._unwritten, self._has_written = {}, True
+
+    def recording(self) -> asyncio.Future[None] | None:
+        """What to wait for before the notes are in the history, if anything. They get there as a workflow task ends."""
+        if self._has_written and workflow.patched(LOCAL):
+            self._has_written, self._recording = False, asyncio.ensure_future(_signal_nobody())
+        return None if self._recording is None or self._recording.done() else self._recording
+
+    async def next_task(self) -> None:
+        """A run that has local activities does this often, so it does it the quick way."""
+        await (workflow.sleep(0.001) if self._recording is None else _signal_nobody())
+
+
+async def _signal_nobody() -> None:
+    """The server answers at once, in a new workflow task. The shortest timer takes it about a second."""
+    with suppress(ApplicationError):
+        await workflow.get_external_workflow_handle(f"{NOBODY}.{workflow.info().run_id}").signal(NOBODY)

@@ -21,6 +21,7 @@ CHAIN = f"{HEADER}.workflow"
 SIGNAL = f"{HEADER}.decision"
 INQUIRY = f"{HEADER}.inquire"
 DISMISSAL = f"{HEADER}.dismissed"  # The type of the workflow that stands for one, since a closed run cannot be changed.
+NOBODY = f"{HEADER}.nobody"  # Starts the id of a workflow that does not exist. A signal to it ends a workflow task.
 REASON = "saga-result: "  # Starts the reason of an operator's reset. The `Decision` follows, without its value.
 
 # The ids of patches, which make a workflow searchable with no set-up on the server.
@@ -30,6 +31,7 @@ BEGUN, BEGUN_LATE, STUCK, STUCK_IN_FORMAT_1 = (
     "saga-result-stuck",
     "saga-result-1-stuck",
 )
+LOCAL = "saga-result-local"  # The run has local activities, and records its notes before it starts one.
 
 
 class Chain(TypedDict):

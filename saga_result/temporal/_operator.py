@@ -28,6 +28,7 @@ from saga_result._engine import (
     notes_in,
     of_saga_types,
     printable,
+    remains_in,
     run_id_from,
 )
 from saga_result.temporal import _notes as notes
@@ -54,6 +55,7 @@ _ACTS = {
     "workflow_execution_continued_as_new_event_attributes",
 }
 _PATCHES = SearchAttributeKey.for_keyword_list("TemporalChangeVersion")
+_UNRECORDED = {"name": "local activities that left no record", "key": None}
 _AT_ONCE = 16  # Requests to the server.
 
 
@@ -177,6 +179,10 @@ class Namespace(Engine):
         else:
             ended_well = HEADER not in written and run.status in (Status.COMPLETED, Status.CONTINUED_AS_NEW)
             halted, events = None if ended_well or run.status is None else _HALTED.get(run.status), []
+        since = (run.close_time or run.start_time).timestamp()
+        if halted and written.get(HEADER, {}).get("open") and await self._has_lost_steps(run):
+            halt = {**remains_in([], None, halted, since), "in_doubt": [_UNRECORDED]}
+            written = {**written, HEADER: {**written[HEADER], "halt": halt}}
         marks: list[tuple[str | None, int | None]]
         marks = [(note["run_id"], note["mark"]["serial"]) for note in notes_in(written).values() if "mark" in note]
         marks = marks or [(written.get(HEADER, {}).get("run_id"), None)]
@@ -184,8 +190,18 @@ class Namespace(Engine):
         if events and task.HasField("started_time") and (reason := notes.reopened_for(events)) is not None:
             decided.append(reason)  # A signal is not in the history until the task that it arrived in has ended.
         decision = next((each for each in decided if (each["run_id"], each["serial"]) in marks), None)
-        since = (run.close_time or run.start_time).timestamp()
         return Workflow(run.id, run.workflow_type, written, active, halted, since, decision, run.run_id)
+
+    async def _has_lost_steps(self, run: WorkflowExecution) -> bool:
+        """Whether local activities may have run in a workflow task that never completed."""
+        if notes.LOCAL not in _patches(run):
+            return False
+        for event in reversed(await history_of(self._client, run.id, run.run_id)):
+            if event.HasField("workflow_task_completed_event_attributes"):
+                break
+            if event.HasField("workflow_task_started_event_attributes"):
+                return True
+        return False
 
     async def _signals(self, events: list[HistoryEvent]) -> list[Decision]:
         signals = (event.workflow_execution_signaled_event_attributes for event in events)
@@ -276,7 +292,11 @@ def _taken_over(written: dict[str, Any], *, by_operator: bool) -> dict[str, Any]
 
 def _was_refused(noted: Noted) -> bool:
     """A run that restarts one of format 1 is refused before it writes anything, and must not hide that one."""
-    return notes.BEGUN in (noted.run.typed_search_attributes.get(_PATCHES) or ())
+    return notes.BEGUN in _patches(noted.run)
+
+
+def _patches(run: WorkflowExecution) -> Sequence[str]:
+    return run.typed_search_attributes.get(_PATCHES) or ()
 
 
 def _acts(event: HistoryEvent) -> bool:

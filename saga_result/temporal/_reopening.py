@@ -1,7 +1,8 @@
 """A saga that an operator can find and reopen: its notes are the workflow's memo, and a decision is a signal."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 
 from temporalio import workflow
@@ -10,6 +11,7 @@ from temporalio.exceptions import FailureError
 from saga_result import DeadlineExceeded, Options, RollbackError, RolledBack, Saga
 from saga_result._engine import (
     HEADER,
+    UNSENT,
     Call,
     Decision,
     Ended,
@@ -21,6 +23,7 @@ from saga_result._engine import (
     Recovering,
     Reply,
     Run,
+    has_arrived,
     header_for,
     interrupt,
     note_for,
@@ -31,7 +34,7 @@ from saga_result._engine import (
 from saga_result.temporal._activities import Activities
 from saga_result.temporal._inquiry import Findings
 from saga_result.temporal._keeper import Keeper
-from saga_result.temporal._notes import STUCK, STUCK_IN_FORMAT_1
+from saga_result.temporal._notes import LOCAL, STUCK, STUCK_IN_FORMAT_1
 
 _FAIL_THE_WORKFLOW = (FailureError, asyncio.CancelledError, RollbackError, RolledBack, DeadlineExceeded)
 
@@ -43,7 +46,7 @@ class Reopening(Recovering, Activities):
     _silent = False  # Under format 1, until it is stuck: any note would be a command that its history lacks.
     _progress = 0  # The calls that have ended, and the milestones.
     _in_flight = 0
-    _recording: asyncio.Future[None] | None = None
+    _timer: asyncio.Future[None] | None = None
 
     async def prepare(self, saga: Saga[object, object], options: Options, *, parks: bool) -> None:
         self._keeper = keeper = Keeper.existing() or Keeper()
@@ -66,8 +69,8 @@ class Reopening(Recovering, Activities):
             self._raise_barrier()  # No restart from before here could make the same keys.
         else:
             self.keys = NamedKeys
-        # Local activities are recorded only as their task ends. A restart's new keys must not be lost with it.
-        self._unrecorded = self.uses_local_activities and findings is not None
+        # A history without the patch recorded its notes only after a restart, and did so with a timer.
+        self._has_timer = self.uses_local_activities and findings is not None and not workflow.patched(LOCAL)
 
     def _judge(self, findings: Findings, note: Note, *, begun: bool) -> str:
         settled = note["run_id"] in findings["dismissed"] or findings["unsettled"]
@@ -102,24 +105,51 @@ class Reopening(Recovering, Activities):
         ours = (each for each in self._keeper.decisions if (each["run_id"], each["serial"]) == (self._id, serial))
         return next((each for each in ours if serial is not None or each["verb"] == "rollback"), None)
 
+    async def _before_attempts(self, call: Call) -> Reply | None:
+        """A local activity runs before its workflow task has ended, and that task may be lost with all that it wrote.
+
+        So the notes are recorded first. Otherwise a step could land in a saga that nobody can find, or an undo with no
+        barrier behind it.
+        """
+        keeper, lane = self._keeper, call.lane
+        reply, owed = await super()._before_attempts(call), has_arrived(lane)
+        while reply is None and self.is_local(call) and (recording := keeper.recording()) is not None:
+            with self._under_way():
+                await self.wait_through(recording, call.interrupt)
+            if keeper.inquiry() is None and keeper.findings is self._judged:
+                break
+            reply = await super()._before_attempts(call)  # The workflow has been reset to this point.
+        if reply is None and has_arrived(lane) and not owed:
+            return Reply(UNSENT, lane.run.cancellation)
+        return reply
+
     async def attempt(self, call: Call) -> Reply:
         request = self._request() if self._ended is None and self.may_withhold(call) else None
         if request is not None and (
             request.get("halted") or (call.step.waits and isinstance(call.lane.run.expiry, RolledBack))
         ):
             return self.withheld(call)
-        if self._unrecorded and self._recording is None:
-            self._recording = asyncio.ensure_future(workflow.sleep(0.001))
-        if self._recording is not None:
-            await self.wait_through(self._recording, call.interrupt)
+        if self._has_timer:
+            self._timer = self._timer or asyncio.ensure_future(workflow.sleep(0.001))
+            await self.wait_through(self._timer, call.interrupt)
+        try:
+            with self._under_way():
+                return await super().attempt(call)
+        finally:
+            self._progress += 1
+
+    @contextmanager
+    def _under_way(self) -> Iterator[None]:
         self._in_flight += 1
         self._keeper.listeners.append(self._heed)
         try:
-            return await super().attempt(call)
+            yield
         finally:
             self._keeper.listeners.remove(self._heed)
             self._in_flight -= 1
-            self._progress += 1
+
+    async def next_task(self) -> None:
+        await self._keeper.next_task()
 
     async def recover(self, ended: Ended, go_again: GoAgain) -> Ended:
         self._ended = ended

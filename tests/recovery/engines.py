@@ -158,6 +158,9 @@ class Temporal(Engine):
         else:
             scheduled = (event.activity_task_scheduled_event_attributes for event in events)
             task = next(each.workflow_task_completed_event_id for each in scheduled if each.activity_type.name == at)
+        self.reset(id, task)
+
+    def reset(self, id, task):
         request = ResetWorkflowExecutionRequest(
             namespace=self.client.namespace,
             workflow_execution=WorkflowExecution(workflow_id=id, run_id=self.wait(self.handle(id).describe()).run_id),

@@ -163,3 +163,31 @@ def test_an_operator_who_looked_before_another_decided_changes_nothing(engine, v
     with pytest.raises(OperatorError, match="has just changed"):
         engine.wait(namespace.deliver(seen, mark, late) if verb == "rollback" else namespace.dismiss(seen, late))
     assert services.effects == ["reserve", "debit", "credit"]
+
+
+def test_a_saga_that_is_terminated_in_its_first_step_is_listed_and_can_be_finished(engine):
+    gate = services.hold("reserve")
+    id = engine.start()
+    assert services.reached["reserve"].wait(30)
+    engine.halt(id)
+    stuck = engine.find(id)
+    doubt = "local activities that left no record" if engine.local else "reserve"
+    assert (stuck.state, [step.name for step in stuck.in_doubt]) == ("unknown", [doubt])
+    assert services.keys["reserve"][0].startswith(stuck.run_id)
+    gate.set()
+    engine.operator.retry(id)
+    assert (engine.outcome(id), services.effects) == (PAID, ["reserve", "debit", "credit"])
+    assert engine.is_settled(id)
+
+
+def test_a_saga_that_is_terminated_in_its_first_undo_cannot_go_forward_again(engine):
+    services.down, gate = {"credit"}, services.hold("refund")
+    id = engine.start(compensate_on=(Exception,))
+    assert services.reached["refund"].wait(30)
+    engine.halt(id)
+    assert [step.name for step in engine.find(id).standing] == ["debit", "reserve"]
+    gate.set()
+    services.down = set()
+    engine.restart(id)
+    assert isinstance(engine.outcome(id), RestartRefused)
+    assert "credit" not in services.effects

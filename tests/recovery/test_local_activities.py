@@ -1,0 +1,58 @@
+"""The workflow task that ends between a saga's notes and its next local activity."""
+
+import asyncio
+
+import pytest
+from returns.result import Success
+from temporalio import workflow
+
+from saga_result import RestartRefused
+from saga_result.temporal._notes import LOCAL
+from tests.recovery.services import Receipt, payout, services
+
+ENGINES = ["temporal-local"]
+
+
+def events(engine, id, kind):
+    history = engine.wait(engine.handle(id).fetch_history()).events
+    return [each.event_id for each in history if each.HasField(f"{kind}_event_attributes")]
+
+
+@pytest.mark.parametrize(("refusing", "tasks"), [(set(), 2), ({"credit"}, 3)])
+def test_one_ends_at_the_start_and_one_before_the_undos_with_no_timer(engine, refusing, tasks):
+    services.refusing = refusing
+    id = engine.strand()
+    assert len(events(engine, id, "signal_external_workflow_execution_failed")) == tasks - 1
+    assert events(engine, id, "timer_started") == []
+
+
+def test_a_reset_to_that_task_runs_nothing_of_a_saga_that_was_undone(engine):
+    services.refusing = {"credit"}
+    id = engine.strand()
+    engine.reset(id, events(engine, id, "workflow_task_completed")[1])
+    assert isinstance(engine.outcome(id), RestartRefused)
+    assert len(services.keys["reserve"]) == 1
+
+
+@pytest.mark.parametrize("compensate", [False, True])
+def test_a_cancellation_during_it_starts_no_step(engine, compensate):
+    def cancelled_soon():
+        asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
+        return payout()
+
+    id = engine.strand(cancelled_soon, compensate_on_cancel=compensate)
+    assert not services.keys
+    assert engine.is_settled(id)
+
+
+def test_a_history_from_before_the_patch_replays_with_its_restart(engine, monkeypatch):
+    patched = workflow.patched
+    monkeypatch.setattr(workflow, "patched", lambda id: id != LOCAL and patched(id))
+    services.down = {"credit"}
+    id = engine.strand()
+    services.down = set()
+    engine.restart(id)
+    engine.outcome(id)
+    assert len(events(engine, id, "timer_started")) == 1
+    monkeypatch.undo()
+    assert engine.outcome(id) == Success(Receipt("credit"))  # This replays it.
