@@ -1,16 +1,21 @@
-"""What the earlier runs of a workflow did. Workflow code cannot see them, so after a restart an activity looks."""
+"""What a workflow's earlier runs and lost tasks did. Workflow code cannot see them, so an activity looks."""
 
+from collections.abc import Awaitable
+from datetime import timedelta
 from typing import Any, TypedDict
 
-from temporalio import activity
+from temporalio import activity, workflow
 from temporalio.api.history.v1 import HistoryEvent
+from temporalio.common import RetryPolicy
 
 from saga_result._engine import HEADER, Decision, Item, landed_in, notes_in, remains_in
 from saga_result.temporal._notes import (
     CHAIN,
     INQUIRY,
+    LOST_TASKS,
     described,
     dismissal_id,
+    has_lost_a_task,
     history_of,
     reopened_for,
     run_before,
@@ -18,6 +23,15 @@ from saga_result.temporal._notes import (
     timeline_of,
     truth_of,
 )
+
+_PATIENTLY = RetryPolicy(maximum_interval=timedelta(seconds=10))
+
+
+def ask(inquiry: str, *args: object) -> Awaitable[Any]:
+    """From a workflow."""
+    return workflow.execute_local_activity(
+        inquiry, args=args, start_to_close_timeout=timedelta(seconds=60), retry_policy=_PATIENTLY
+    )
 
 
 class Findings(TypedDict):
@@ -68,6 +82,14 @@ async def inquire() -> Findings:
         if await described(client, dismissal_id(saga["run_id"])):
             findings["dismissed"].append(saga["run_id"])
     return findings
+
+
+@activity.defn(name=LOST_TASKS)
+async def find_lost_task(since: int, until: int) -> bool:
+    """Between the starts of two workflow tasks, given by their event ids."""
+    info = activity.info()
+    events = await history_of(activity.client(), str(info.workflow_id), str(info.workflow_run_id))
+    return has_lost_a_task(events[: until - 1], since - 1)
 
 
 def _original(events: list[HistoryEvent]) -> str:

@@ -3,18 +3,14 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
 
 from saga_result._engine import HEADER, Decision
-from saga_result.temporal._inquiry import Findings
+from saga_result.temporal._inquiry import Findings, ask
 from saga_result.temporal._notes import BEGUN, BEGUN_LATE, CHAIN, INQUIRY, LOCAL, NOBODY, SIGNAL, Chain
-
-_PATIENTLY = RetryPolicy(maximum_interval=timedelta(seconds=10))
 
 
 class Keeper:
@@ -68,9 +64,7 @@ class Keeper:
         return None if self._inquiry is None or self._inquiry.done() else self._inquiry
 
     async def _inquire(self) -> None:
-        findings: Findings = await workflow.execute_local_activity(
-            INQUIRY, start_to_close_timeout=timedelta(seconds=60), retry_policy=_PATIENTLY
-        )
+        findings: Findings = await ask(INQUIRY)
         self.findings, written = findings, findings["written"]
         self.chain["base"] = findings["base"]
         self.chain["version"] = max(self.chain["version"], written.get(CHAIN, {}).get("version", 0))

@@ -15,11 +15,12 @@ from temporalio.api.history.v1 import HistoryEvent, WorkflowTaskFailedEventAttri
 from temporalio.client import Client, WorkflowExecution, WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from saga_result._engine import HEADER, Decision, Ending, Moment, moment
+from saga_result._engine import HEADER, Decision, Ending, Item, Moment, moment
 
 CHAIN = f"{HEADER}.workflow"
 SIGNAL = f"{HEADER}.decision"
 INQUIRY = f"{HEADER}.inquire"
+LOST_TASKS = f"{HEADER}.lost_tasks"
 DISMISSAL = f"{HEADER}.dismissed"  # The type of the workflow that stands for one, since a closed run cannot be changed.
 NOBODY = f"{HEADER}.nobody"  # Starts the id of a workflow that does not exist. A signal to it ends a workflow task.
 REASON = "saga-result: "  # Starts the reason of an operator's reset. The `Decision` follows, without its value.
@@ -32,6 +33,8 @@ BEGUN, BEGUN_LATE, STUCK, STUCK_IN_FORMAT_1 = (
     "saga-result-1-stuck",
 )
 LOCAL = "saga-result-local"  # The run has local activities, and records its notes before it starts one.
+
+UNRECORDED: Item = {"name": "local activities that left no record", "key": None}
 
 
 class Chain(TypedDict):
@@ -150,6 +153,13 @@ def run_before(events: list[HistoryEvent]) -> str | None:
     started = events[0].workflow_execution_started_event_attributes
     retried = started.initiator == ContinueAsNewInitiator.CONTINUE_AS_NEW_INITIATOR_RETRY
     return started.continued_execution_run_id if retried else None
+
+
+def has_lost_a_task(events: list[HistoryEvent], since: int = 0) -> bool:
+    """Whether local activities may have left no record: in a workflow task that never completed, or before a restart."""
+    started = {event.event_id for event in events[since:] if event.HasField("workflow_task_started_event_attributes")}
+    completed = {event.workflow_task_completed_event_attributes.started_event_id for event in events}
+    return bool(started - completed) or run_before(events) is not None
 
 
 def reopened_for(events: list[HistoryEvent]) -> Decision | None:

@@ -55,7 +55,6 @@ _ACTS = {
     "workflow_execution_continued_as_new_event_attributes",
 }
 _PATCHES = SearchAttributeKey.for_keyword_list("TemporalChangeVersion")
-_UNRECORDED = {"name": "local activities that left no record", "key": None}
 _AT_ONCE = 16  # Requests to the server.
 
 
@@ -181,7 +180,7 @@ class Namespace(Engine):
             halted, events = None if ended_well or run.status is None else _HALTED.get(run.status), []
         since = (run.close_time or run.start_time).timestamp()
         if halted and written.get(HEADER, {}).get("open") and await self._has_lost_steps(run):
-            halt = {**remains_in([], None, halted, since), "in_doubt": [_UNRECORDED]}
+            halt = {**remains_in([], None, halted, since), "in_doubt": [notes.UNRECORDED]}
             written = {**written, HEADER: {**written[HEADER], "halt": halt}}
         marks: list[tuple[str | None, int | None]]
         marks = [(note["run_id"], note["mark"]["serial"]) for note in notes_in(written).values() if "mark" in note]
@@ -193,15 +192,8 @@ class Namespace(Engine):
         return Workflow(run.id, run.workflow_type, written, active, halted, since, decision, run.run_id)
 
     async def _has_lost_steps(self, run: WorkflowExecution) -> bool:
-        """Whether local activities may have run in a workflow task that never completed."""
-        if notes.LOCAL not in _patches(run):
-            return False
-        for event in reversed(await history_of(self._client, run.id, run.run_id)):
-            if event.HasField("workflow_task_completed_event_attributes"):
-                break
-            if event.HasField("workflow_task_started_event_attributes"):
-                return True
-        return False
+        is_local = notes.LOCAL in _patches(run)
+        return is_local and notes.has_lost_a_task(await history_of(self._client, run.id, run.run_id))
 
     async def _signals(self, events: list[HistoryEvent]) -> list[Decision]:
         signals = (event.workflow_execution_signaled_event_attributes for event in events)
@@ -301,7 +293,8 @@ def _patches(run: WorkflowExecution) -> Sequence[str]:
 
 def _acts(event: HistoryEvent) -> bool:
     local = local_activity_in(event)
-    return event.WhichOneof("attributes") in _ACTS or (local is not None and local["activity_type"] != notes.INQUIRY)
+    only_looks = local is None or local["activity_type"] in (notes.INQUIRY, notes.LOST_TASKS)
+    return event.WhichOneof("attributes") in _ACTS or not only_looks
 
 
 def _keeps_failing(events: list[HistoryEvent], attempt: int) -> bool:

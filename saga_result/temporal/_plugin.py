@@ -18,7 +18,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from saga_result._engine import check_bound, step_of, steps_in
 from saga_result.temporal._activity import as_activity
-from saga_result.temporal._inquiry import inquire
+from saga_result.temporal._inquiry import find_lost_task, inquire
 from saga_result.temporal._keeper import Keeper
 from saga_result.temporal._stub import activity_type
 
@@ -57,9 +57,9 @@ class SagaPlugin(SimplePlugin):
         config = super().configure_worker(config)
         activities = config.get("activities") or []
         if config.get("workflows") and inquire not in activities:
-            # It is only ever local. A worker with no other activity must not start taking those of its task queue.
+            # They are only ever local. A worker with no other activity must not start taking those of its task queue.
             config["no_remote_activities"] = config.get("no_remote_activities", False) or not activities
-            config["activities"] = [*activities, inquire]
+            config["activities"] = [*activities, inquire, find_lost_task]
         return config
 
 

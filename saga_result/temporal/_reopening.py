@@ -11,6 +11,7 @@ from temporalio.exceptions import FailureError
 from saga_result import DeadlineExceeded, Options, RollbackError, RolledBack, Saga
 from saga_result._engine import (
     HEADER,
+    RAISED,
     UNSENT,
     Call,
     Decision,
@@ -32,9 +33,9 @@ from saga_result._engine import (
     run_id_from,
 )
 from saga_result.temporal._activities import Activities
-from saga_result.temporal._inquiry import Findings
+from saga_result.temporal._inquiry import Findings, ask
 from saga_result.temporal._keeper import Keeper
-from saga_result.temporal._notes import LOCAL, STUCK, STUCK_IN_FORMAT_1
+from saga_result.temporal._notes import LOCAL, LOST_TASKS, STUCK, STUCK_IN_FORMAT_1, UNRECORDED
 
 _FAIL_THE_WORKFLOW = (FailureError, asyncio.CancelledError, RollbackError, RolledBack, DeadlineExceeded)
 
@@ -51,7 +52,8 @@ class Reopening(Recovering, Activities):
     async def prepare(self, saga: Saga[object, object], options: Options, *, parks: bool) -> None:
         self._keeper = keeper = Keeper.existing() or Keeper()
         info, old_id = workflow.info(), workflow.uuid4().hex
-        self.workflow_id = info.workflow_id
+        self.workflow_id, self._began_at = info.workflow_id, info.get_current_history_length()
+        self._searches: dict[Run, asyncio.Future[bool]] = {}  # For lost tasks.
         self.format_1 = self._silent = not keeper.begin()
         slot = keeper.sagas
         if not self._silent and (inquiry := keeper.inquiry()) is not None:
@@ -92,6 +94,28 @@ class Reopening(Recovering, Activities):
             self._catch_up(findings)
             self._written = {key: note for key, note in findings["written"].items() if key in (HEADER, self._key)}
         self._heed()
+        await self._doubt_lost_steps(run)
+
+    async def _doubt_lost_steps(self, run: Run) -> None:
+        """The local activities of a lost task run again. But a saga that is being stopped may not get that far."""
+        if run.abort is not None or self._silent or not self.uses_local_activities or not self._is_being_stopped(run):
+            return
+        if not workflow.patched(LOCAL):
+            return
+        if run not in self._searches:
+            now = workflow.info().get_current_history_length()
+            self._searches[run] = asyncio.ensure_future(ask(LOST_TASKS, self._began_at, now))
+        with self._under_way():
+            await self.wait_through(self._searches[run], partial(interrupt, run))
+        if self._searches[run].result():
+            self.note_forgotten([UNRECORDED])
+
+    def _is_being_stopped(self, run: Run) -> bool:
+        """Not by an operator who has seen it halted or stuck, and has vouched for what was in doubt."""
+        if (request := self._request()) is not None and request.get("halted"):
+            return False
+        is_late = self._ended is None and run.deadline is not None and run.deadline <= self.clock()
+        return is_late or run.cancellation is not None
 
     def _heed(self) -> None:
         """Stop if an operator has asked for that."""
@@ -120,7 +144,8 @@ class Reopening(Recovering, Activities):
                 break
             reply = await super()._before_attempts(call)  # The workflow has been reset to this point.
         if reply is None and has_arrived(lane) and not owed:
-            return Reply(UNSENT, lane.run.cancellation)
+            # A step that an operator has reopened stays in doubt.
+            return Reply(RAISED if call.place.key in self._asked else UNSENT, lane.run.cancellation)
         return reply
 
     async def attempt(self, call: Call) -> Reply:
@@ -152,8 +177,14 @@ class Reopening(Recovering, Activities):
         await self._keeper.next_task()
 
     async def recover(self, ended: Ended, go_again: GoAgain) -> Ended:
+        async def go_again_and_look(saga: Saga[object, object]) -> Ended:
+            after = await go_again(saga)
+            await self._doubt_lost_steps(after.run)
+            return after
+
+        await self._doubt_lost_steps(ended.run)
         self._ended = ended
-        ended = await super().recover(ended, go_again)
+        ended = await super().recover(ended, go_again_and_look)
         if isinstance(ended.outcome, Failed) and self.has_undone:
             self._keeper.unwound.append(ended.outcome.error)
         return ended

@@ -1,4 +1,4 @@
-"""The workflow task that ends between a saga's notes and its next local activity."""
+"""Local activities, which run before their workflow task has been recorded."""
 
 import asyncio
 
@@ -6,8 +6,8 @@ import pytest
 from returns.result import Success
 from temporalio import workflow
 
-from saga_result import RestartRefused
-from saga_result.temporal._notes import LOCAL
+from saga_result import RestartRefused, RollbackError, RolledBack
+from saga_result.temporal._notes import LOCAL, UNRECORDED
 from tests.recovery.services import Receipt, payout, services
 
 ENGINES = ["temporal-local"]
@@ -19,7 +19,7 @@ def events(engine, id, kind):
 
 
 @pytest.mark.parametrize(("refusing", "tasks"), [(set(), 2), ({"credit"}, 3)])
-def test_one_ends_at_the_start_and_one_before_the_undos_with_no_timer(engine, refusing, tasks):
+def test_a_task_ends_at_the_start_and_one_before_the_undos_with_no_timer(engine, refusing, tasks):
     services.refusing = refusing
     id = engine.strand()
     assert len(events(engine, id, "signal_external_workflow_execution_failed")) == tasks - 1
@@ -35,7 +35,7 @@ def test_a_reset_to_that_task_runs_nothing_of_a_saga_that_was_undone(engine):
 
 
 @pytest.mark.parametrize("compensate", [False, True])
-def test_a_cancellation_during_it_starts_no_step(engine, compensate):
+def test_a_cancellation_before_that_task_starts_no_step(engine, compensate):
     def cancelled_soon():
         asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
         return payout()
@@ -56,3 +56,48 @@ def test_a_history_from_before_the_patch_replays_with_its_restart(engine, monkey
     assert len(events(engine, id, "timer_started")) == 1
     monkeypatch.undo()
     assert engine.outcome(id) == Success(Receipt("credit"))  # This replays it.
+
+
+def in_doubt(engine, id):
+    return [step.name for step in engine.find(id).in_doubt]
+
+
+def test_a_cancellation_that_costs_the_last_task_its_record_leaves_the_saga_listed(engine):
+    gate = services.hold("credit")
+    id = engine.start()
+    assert services.reached["credit"].wait(30)
+    engine.wait(engine.handle(id).cancel())
+    gate.set()  # The server now rejects the task that would complete the workflow.
+    engine.outcome(id)
+    assert UNRECORDED["name"] in in_doubt(engine, id)
+    engine.operator.retry(id)
+    assert (engine.outcome(id), services.effects) == (Success(Receipt("credit")), ["reserve", "debit", "credit"])
+    assert engine.is_settled(id)
+
+
+def test_a_rollback_that_costs_the_last_task_its_record_undoes_nothing_until_the_operator_has_looked(engine):
+    gate = services.hold("credit")
+    id = engine.start()
+    assert services.reached["credit"].wait(30)
+    engine.operator.roll_back(id, running=True)
+    gate.set()
+    assert isinstance(engine.outcome(id), RollbackError)
+    assert (in_doubt(engine, id), services.effects) == ([UNRECORDED["name"]], ["reserve", "debit", "credit"])
+    engine.operator.roll_back(id)
+    assert isinstance(engine.outcome(id), RolledBack)
+    assert services.effects[3:] == ["release"]
+    assert engine.is_settled(id)
+
+
+def test_a_terminated_saga_that_is_retried_and_at_once_cancelled_stays_listed(engine):
+    gate = services.hold("credit")
+    id = engine.start()
+    assert services.reached["credit"].wait(30)
+    engine.halt(id)
+    gate.set()
+    engine.workers.close()
+    engine.operator.retry(id)
+    engine.wait(engine.handle(id).cancel())
+    engine.restart_worker()
+    engine.outcome(id)
+    assert in_doubt(engine, id) == [UNRECORDED["name"]]
