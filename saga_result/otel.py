@@ -1,7 +1,9 @@
 """OpenTelemetry spans and metrics for runs, steps and undos. It needs the extra `otel`."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from copy import copy
+from hashlib import blake2b
+from typing import Any, NamedTuple, cast
 
 from opentelemetry import context, metrics, trace
 
@@ -31,7 +33,34 @@ class Tracing(Observer):
         self._tracer = trace.get_tracer("saga_result", tracer_provider=tracer_provider)
 
     def attach(self, start: RunStart) -> Observer:
+        if isinstance(self._tracer, trace.ProxyTracer):  # The global provider may have been set since.
+            self._tracer = trace.get_tracer("saga_result")
         return _RunSpans(self._tracer, start)
+
+
+class _Ids:
+    """An id generator that gives a span the same id in a replay. Its children may have been exported before that."""
+
+    seed = ""
+
+    def generate_span_id(self) -> int:
+        return self._bytes(8)
+
+    def generate_trace_id(self) -> int:
+        return self._bytes(16)
+
+    def is_trace_id_random(self) -> bool:
+        return True
+
+    def _bytes(self, size: int) -> int:
+        return int.from_bytes(blake2b(self.seed.encode(), digest_size=size).digest())
+
+    def used_by(self, tracer: Any) -> trace.Tracer:
+        """A copy of the tracer, if it has the SDK's random ids. Those that somebody has chosen are left alone."""
+        if type(getattr(tracer, "id_generator", None)).__name__ == "RandomIdGenerator":
+            tracer = copy(tracer)
+            tracer.id_generator = self
+        return cast(trace.Tracer, tracer)
 
 
 class _RunSpans(Observer):
@@ -40,7 +69,8 @@ class _RunSpans(Observer):
     hears_replays = True  # A span may begin in a replay and end after it.
 
     def __init__(self, tracer: trace.Tracer, start: RunStart) -> None:
-        self._tracer = tracer
+        self._ids = _Ids()
+        self._tracer = self._ids.used_by(tracer)
         self._run = start
         self._open: dict[str, tuple[trace.Span, Any]] = {}
         self._root: tuple[trace.Span, Any] | None = None
@@ -73,8 +103,11 @@ class _RunSpans(Observer):
         self._leave(self._root, attributes, end.error, end.raised, end.time)
 
     def _enter(self, name: str, attributes: dict[str, str], time: float) -> tuple[trace.Span, Any]:
+        key = attributes.get("saga.key")
+        self._ids.seed = f"{self._run.run_id} {key} {time}"
         span = self._tracer.start_span(printable(name), attributes=attributes, start_time=_nanoseconds(time))
-        return span, context.attach(trace.set_span_in_context(span))
+        # By the key, a runner that sends the step elsewhere knows that the current span is the step's own.
+        return span, context.attach(trace.set_span_in_context(span, context.set_value("saga.key", key)))
 
     def _leave(
         self, entered: tuple[trace.Span, Any], attributes: dict[str, Any], error: object, failed: bool, time: float

@@ -84,13 +84,13 @@ class RemoteAttempt(Attempt):
         data["attempt"] = self._number
         return reply, data
 
-    def is_retried(self, reply: Reply, elapsed: float) -> bool:
-        """`elapsed` is the time since the step was first sent."""
+    def is_retried(self, reply: Reply, elapsed: float, delay: float | None) -> bool:
+        """`elapsed` is the time since the step was first sent. `delay` is the wait that it has asked for, if any."""
         if reply.verdict is DONE or not isinstance(reply.payload, Exception):
             return False
         if within := self._request.get("within"):
             waits = Retry(on=Exception, initial=within[1], factor=within[2], maximum=within[3])
-            if elapsed + backoff(waits, self._number) > within[0]:
+            if elapsed + (delay or backoff(waits, self._number)) > within[0]:
                 return False
         if reply.verdict is TIMED_OUT:
             return True

@@ -1,7 +1,7 @@
 """The runner inside a workflow: each step and undo is an activity."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -23,17 +23,28 @@ from saga_result._engine import (
     finish_timed,
     has_arrived,
     interrupt,
+    is_packed,
     jittered,
     replies_of,
 )
 from saga_result.temporal._budget import Budget, HistoryLimitError
-from saga_result.temporal._outcomes import packed_in
+from saga_result.temporal._headers import Briefing, sending
+from saga_result.temporal._heartbeats import take_details
+from saga_result.temporal._notes import DELAY
+from saga_result.temporal._outcomes import delay_in, packed_in
 from saga_result.temporal._routes import Route
-from saga_result.temporal._schedule import activity_options
+from saga_result.temporal._schedule import NOT_FOUND, activity_options
+from saga_result.temporal._spans import span_of
 from saga_result.temporal._steps import IN_WORKFLOW, Existing
 from saga_result.temporal._window import Window, size_of
+from saga_result.temporal._worker import ThisWorker
 
 _MARKER = 500  # About the bytes that record a local activity, besides its answer.
+_UNREGISTERED = "the step {name!r} is not registered on the worker: add it to SagaPlugin(steps=[...])"
+_NOT_A_STEP = (
+    "the activity {name!r} ran, but it is a plain activity and not a step. To mock a step, give SagaPlugin another "
+    "step of the same name, made with @step(name=...). To call a plain activity, use temporal.activity_step"
+)
 
 
 class Activities(Durable, Tasks):
@@ -44,6 +55,8 @@ class Activities(Durable, Tasks):
         # Temporal allows a workflow 2,000 pending activities, and as many children.
         self._activities, self._waits = Window(500), Window(1500)
         self._largest: dict[str, int] = {}  # The largest answer so far of each step.
+        self._details: dict[Call, Sequence[object]] = {}  # Of the last heartbeat before a failure.
+        self._delays: dict[Call, float] = {}  # The wait that a failure has asked for.
         self._originals: dict[int, tuple[object, BaseException]] = {}
 
     def original(self, error: object) -> BaseException | None:
@@ -94,7 +107,8 @@ class Activities(Durable, Tasks):
             await workflow.wait_condition(lambda: True)
 
     async def pause(self, call: Call, seconds: float) -> None:
-        await self.wait_patiently(asyncio.ensure_future(workflow.sleep(jittered(seconds))), call, 0)
+        seconds = self._delays.pop(call, 0.0) or jittered(seconds)
+        await self.wait_patiently(asyncio.ensure_future(workflow.sleep(seconds)), call, 0)
 
     async def attempt(self, call: Call) -> Reply:
         lane, step = call.lane, call.step
@@ -107,13 +121,11 @@ class Activities(Durable, Tasks):
                 return Reply(UNSENT, lane.run.cancellation)
             if not lane.undoing:
                 self._budget.admit(call, len(self._activities) + len(self._waits))
-            start: Any = workflow.start_local_activity if route.local else workflow.start_activity
-            handle = asyncio.ensure_future(_in_workflow(call)) if in_workflow else start(**options)
+            handle = asyncio.ensure_future(_in_workflow(call)) if in_workflow else self._start(call, route, options)
         except HistoryLimitError as error:
             return Reply(UNSENT, error)
         except Exception as error:
-            failure = exceptions.ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
-            return self._rebuilt(Reply(UNSENT, error), failure)
+            return self._misused(Reply(UNSENT, error))
 
         window.add(handle, size)
         self._calls[handle] = call
@@ -133,10 +145,24 @@ class Activities(Durable, Tasks):
             return self._failed(call, reply.payload) if reply.verdict is RAISED else reply
         if step.engine:
             return Reply(DONE, answer)
+        if not is_packed(answer):
+            return self._misused(Reply(RAISED, TypeError(_NOT_A_STEP.format(name=options["activity"]))), call)
         size = size_of(answer)
         self._largest[step.name] = max(size, self._largest.get(step.name, 0))
         window.held += size * route.local
         return _read(call, answer)
+
+    def _start(self, call: Call, route: Route, options: dict[str, Any]) -> asyncio.Future[Any]:
+        """When the workflow does the retrying, each attempt is a new activity, which is told of the earlier ones."""
+        briefing = Briefing(span=span_of(call.place.key))
+        if call.retry is not None:
+            earlier = call.attempt - 1 if call.step.engine else 0  # Our own activities find it in their request.
+            is_safe = call.attempt > 1 and not ThisWorker.of_workflow().exposes_headers
+            briefing = briefing._replace(earlier=earlier, details=self._details.get(call, ()) if is_safe else ())
+        start: Any = workflow.start_local_activity if route.local else workflow.start_activity
+        with sending(briefing):
+            handle: asyncio.Future[Any] = start(**options)
+        return handle
 
     async def _make_room(self, call: Call, window: Window, size: int) -> bool:
         """Wait until the step fits within Temporal's limits. Say whether it may still start."""
@@ -161,7 +187,10 @@ class Activities(Durable, Tasks):
             return Reply(TIMED_OUT, call.lane.run.expiry)
         if engine is IN_WORKFLOW:
             return Reply(RAISED, failure)
+        self._prepare_retry(call, cause)
         reply = None
+        if engine is None and _is_unregistered(failure):
+            return self._misused(Reply(RAISED, LookupError(_UNREGISTERED.format(name=call.step.name))), call)
         if isinstance(cause, exceptions.TimeoutError):
             reply = Reply(TIMED_OUT, TimeoutError(f"the step {call.step.name!r} timed out: {cause.message}"))
         elif isinstance(engine, Existing) and isinstance(cause, exceptions.ApplicationError):
@@ -171,6 +200,26 @@ class Activities(Durable, Tasks):
             reply = _read(call, data)
         return Reply(RAISED, failure) if reply is None else self._rebuilt(reply, failure)
 
+    def _prepare_retry(self, call: Call, cause: BaseException | None) -> None:
+        """Do what Temporal does between the attempts of one activity."""
+        if call.retry is None:
+            return
+        if details := take_details(cause):
+            self._details[call] = details
+        if (delay := delay_in(cause)) is None:
+            return
+        self._delays[call] = delay
+        if delay > call.time_for_retries() and workflow.patched(DELAY):
+            call.retry = None
+
+    def _misused(self, reply: Reply, call: Call | None = None) -> Reply:
+        """A mistake in the program, which no retry of `call` would mend."""
+        if call is not None:
+            call.retry = None
+        error = reply.payload
+        failure = exceptions.ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
+        return self._rebuilt(reply, failure)
+
     def _rebuilt(self, reply: Reply, failure: BaseException) -> Reply:
         if reply.verdict is not ABORTED:
             self._originals[id(reply.payload)] = (reply.payload, failure)
@@ -179,6 +228,13 @@ class Activities(Durable, Tasks):
 
 async def _in_workflow(call: Call) -> Reply:
     return await finish_timed(call, call.start())
+
+
+def _is_unregistered(failure: BaseException) -> bool:
+    if not isinstance(failure, exceptions.ActivityError) or packed_in(failure.cause):
+        return False
+    was_final = failure.retry_state is exceptions.RetryState.NON_RETRYABLE_FAILURE
+    return was_final and getattr(failure.cause, "type", None) == NOT_FOUND
 
 
 def _read(call: Call, data: dict[str, Any]) -> Reply:

@@ -11,6 +11,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from saga_result import RollbackError, Saga
 from saga_result._engine import DONE, REFUSED, TIMED_OUT, RemoteAttempt, Reply, replies_of, requests_of, step_of
+from saga_result.temporal._heartbeats import keep_beating
+from saga_result.temporal._outcomes import delay_in
 from saga_result.temporal._window import checked_size
 
 
@@ -23,7 +25,7 @@ def as_activity(name: str, build: Callable[..., Saga[object, object]]) -> Callab
         # The SDK itself stops a local activity that overruns.
         limit = None if info.is_local else info.start_to_close_timeout
         attempt = RemoteAttempt(build, request, info.attempt, limit.total_seconds() if limit else None)
-        beating = info.heartbeat_timeout and asyncio.create_task(_beat(info.heartbeat_timeout.total_seconds()))
+        beating = info.heartbeat_timeout and asyncio.create_task(keep_beating(info.heartbeat_timeout.total_seconds()))
         try:
             reply, data = await attempt.make(partial(checked_size, what="it"))
         finally:
@@ -32,18 +34,12 @@ def as_activity(name: str, build: Callable[..., Saga[object, object]]) -> Callab
         if reply.verdict is DONE:
             return data
         elapsed = (info.started_time - info.scheduled_time).total_seconds() + time.monotonic() - began
-        retried = attempt.is_retried(reply, elapsed)
+        retried = attempt.is_retried(reply, elapsed, delay_in(reply.payload))
         if reply.verdict is TIMED_OUT and retried:
             activity.raise_complete_async()  # Say nothing, so that history shows the server's own timeout.
         raise _failure(reply, data, retried)
 
     return run
-
-
-async def _beat(timeout: float) -> None:
-    while True:
-        await asyncio.sleep(min(1.0, timeout / 4))  # The SDK sends no more of these than it must.
-        activity.heartbeat()
 
 
 def _failure(reply: Reply, data: dict[str, Any], retries: bool) -> ApplicationError:

@@ -33,6 +33,7 @@ BEGUN, BEGUN_LATE, STUCK, STUCK_IN_FORMAT_1 = (
     "saga-result-1-stuck",
 )
 LOCAL = "saga-result-local"  # The run has local activities, and records its notes before it starts one.
+DELAY = "saga-result-delay"  # A step was not retried, because the delay that it asked for was too long.
 
 UNRECORDED: Item = {"name": "local activities that left no record", "key": None}
 
@@ -156,7 +157,7 @@ def run_before(events: list[HistoryEvent]) -> str | None:
 
 
 def has_lost_a_task(events: list[HistoryEvent], since: int = 0) -> bool:
-    """Whether local activities may have left no record: in a workflow task that never completed, or before a restart."""
+    """Whether local activities may have left no record: in a task that never completed, or before a restart."""
     started = {event.event_id for event in events[since:] if event.HasField("workflow_task_started_event_attributes")}
     completed = {event.workflow_task_completed_event_attributes.started_event_id for event in events}
     return bool(started - completed) or run_before(events) is not None

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 from returns.pipeline import is_successful
 from returns.result import Result, Success
 from temporalio import workflow
-from temporalio.client import WorkflowFailureError, WorkflowHandle
+from temporalio.client import WorkflowFailureError, WorkflowHandle, WorkflowUpdateFailedError, WorkflowUpdateHandle
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory, ChildWorkflowError
 from typing_extensions import TypeForm
 
@@ -72,6 +72,12 @@ def packed_in(failure: BaseException | None) -> dict[str, Any] | None:
     return details[-1] if details and is_packed(details[-1]) else None
 
 
+def delay_in(failure: object) -> float | None:
+    """The seconds that it asks to be left before the next attempt."""
+    delay = failure.next_retry_delay if isinstance(failure, ApplicationError) else None
+    return delay.total_seconds() if delay else None
+
+
 def unwrap_or_fail(result: Result[T, object]) -> T:
     """Give the value, or fail the workflow with a non-retryable `ApplicationError` typed as the error's class name."""
     if is_successful(result):
@@ -88,10 +94,12 @@ def unwrap_or_fail(result: Result[T, object]) -> T:
 
 @overload
 async def result_of(
-    handle: WorkflowHandle[Any, T] | Awaitable[T], errors: Callable[..., Saga[object, E]], /
+    handle: WorkflowHandle[Any, T] | WorkflowUpdateHandle[T] | Awaitable[T], errors: Callable[..., Saga[object, E]], /
 ) -> Result[T, E]: ...
 @overload
-async def result_of(handle: WorkflowHandle[Any, T] | Awaitable[T], errors: TypeForm[E], /) -> Result[T, E]: ...
+async def result_of(
+    handle: WorkflowHandle[Any, T] | WorkflowUpdateHandle[T] | Awaitable[T], errors: TypeForm[E], /
+) -> Result[T, E]: ...
 async def result_of(handle: Any, errors: Any, /) -> Result[Any, Any]:
     """Wait for a workflow that ends in `unwrap_or_fail`, and give its `Result` back.
 
@@ -101,8 +109,8 @@ async def result_of(handle: Any, errors: Any, /) -> Result[Any, Any]:
     gave it.
     """
     try:
-        return Success(await (handle.result() if isinstance(handle, WorkflowHandle) else handle))
-    except (WorkflowFailureError, ChildWorkflowError) as failure:
+        return Success(await (handle.result() if isinstance(handle, WorkflowHandle | WorkflowUpdateHandle) else handle))
+    except (WorkflowFailureError, WorkflowUpdateFailedError, ChildWorkflowError) as failure:
         data = packed_in(failure.cause)
         if data is None and isinstance(cause := failure.cause, ApplicationError) and not workflow.in_workflow():
             for kind in (kind for kind in _FINAL if kind.__name__ == cause.type):

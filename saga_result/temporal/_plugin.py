@@ -1,13 +1,16 @@
 """`SagaPlugin`: registers steps on a worker, and sets up its sandbox."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
+from temporalio.common import HeaderCodecBehavior
 from temporalio.exceptions import ApplicationError, FailureError
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import (
     ExecuteWorkflowInput,
+    HandleSignalInput,
+    HandleUpdateInput,
     Interceptor,
     WorkerConfig,
     WorkflowInboundInterceptor,
@@ -21,6 +24,7 @@ from saga_result.temporal._activity import as_activity
 from saga_result.temporal._inquiry import find_lost_task, inquire
 from saga_result.temporal._keeper import Keeper
 from saga_result.temporal._stub import activity_type
+from saga_result.temporal._worker import ThisWorker
 
 
 class SagaPlugin(SimplePlugin):
@@ -46,6 +50,7 @@ class SagaPlugin(SimplePlugin):
                     "of one class in SagaPlugin(instances={...})"
                 )
             check_bound(build)
+        self._steps = by_name.keys()
         super().__init__(
             "saga_result.SagaPlugin",
             activities=[as_activity(name, build) for name, build in by_name.items()],
@@ -60,6 +65,17 @@ class SagaPlugin(SimplePlugin):
             # They are only ever local. A worker with no other activity must not start taking those of its task queue.
             config["no_remote_activities"] = config.get("no_remote_activities", False) or not activities
             config["activities"] = [*activities, inquire, find_lost_task]
+        interceptors = config.get("interceptors") or []
+        worker = next(
+            (each for each in interceptors if isinstance(each, ThisWorker)), None
+        )  # Several plugins share it.
+        if worker is None:
+            config["interceptors"] = [*interceptors, worker := ThisWorker()]
+        client = config["client"].config(active_config=True)
+        has_codec = client["data_converter"].payload_codec is not None
+        worker.exposes_headers = has_codec and client["header_codec_behavior"] is HeaderCodecBehavior.NO_CODEC
+        worker.takes_activities = not config.get("no_remote_activities")
+        worker.steps.update(self._steps)
         return config
 
 
@@ -70,17 +86,28 @@ class _Interceptor(Interceptor):
 
 class _FailAfterUndos(WorkflowInboundInterceptor):
     """A bug fails only the workflow task, so that a deploy can mend it. But no mended code could replay the undos that
-    have run for that bug. So if one of those exceptions leaves the workflow, it fails the workflow.
+    have run for that bug. So if one of those exceptions leaves the workflow, it fails the workflow,
+    or the update that it leaves.
     """
 
     async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
-        try:
-            return await super().execute_workflow(input)
-        except Exception as error:
-            keeper = Keeper.existing()
-            if isinstance(error, FailureError) or keeper is None or not any(error is each for each in keeper.unwound):
-                raise
-            raise ApplicationError(str(error), type=type(error).__name__, non_retryable=True) from error
+        return await _failing_after_undos(super().execute_workflow(input))
+
+    async def handle_update_handler(self, input: HandleUpdateInput) -> Any:
+        return await _failing_after_undos(super().handle_update_handler(input))
+
+    async def handle_signal(self, input: HandleSignalInput) -> None:
+        await _failing_after_undos(super().handle_signal(input))
+
+
+async def _failing_after_undos(work: Awaitable[Any]) -> Any:
+    try:
+        return await work
+    except Exception as error:
+        keeper = Keeper.existing()
+        if isinstance(error, FailureError) or keeper is None or not any(error is each for each in keeper.unwound):
+            raise
+        raise ApplicationError(str(error), type=type(error).__name__, non_retryable=True) from error
 
 
 def _sandbox(runner: WorkflowRunner | None) -> WorkflowRunner:

@@ -1,5 +1,6 @@
 """A step's call as the options of an activity."""
 
+import dataclasses
 import re
 from datetime import timedelta
 from math import inf
@@ -14,6 +15,9 @@ from saga_result.temporal._routes import Route
 from saga_result.temporal._steps import Existing
 from saga_result.temporal._stub import Stub, activity_type
 from saga_result.temporal._window import checked_size
+from saga_result.temporal._worker import ThisWorker
+
+NOT_FOUND = "NotFoundError"  # The type of the failure that the SDK gives for an activity that its worker lacks.
 
 _LISTENING = 10.0  # The heartbeat timeout that lets an activity hear a cancellation, when its route has none.
 _ONCE = RetryPolicy(maximum_attempts=1)
@@ -42,6 +46,10 @@ def activity_options(call: Call, route: Route) -> tuple[dict[str, Any], int]:
         options.update(activity=existing.activity, args=args, result_type=existing.returns, retry_policy=_ONCE)
     else:
         size = _as_request(call, options)
+        # Where only another worker lacks it, a deploy may be under way, and a retry mends that.
+        if ThisWorker.of_workflow().lacks(options["activity"], route.task_queue):
+            policy = dataclasses.replace(options["retry_policy"], non_retryable_error_types=[NOT_FOUND])
+            options["retry_policy"] = policy
         heartbeat = heartbeat or (_LISTENING if waits and step.is_async and not lane.undoing else None)
     if not route.local:
         beat = heartbeat and timedelta(seconds=checks.seconds("heartbeat", heartbeat, zero=False))

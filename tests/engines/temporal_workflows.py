@@ -41,6 +41,18 @@ class Plain:
 
 
 @workflow.defn
+class Updated:
+    @workflow.run
+    async def run(self) -> None:
+        await workflow.wait_condition(lambda: False)
+
+    @workflow.update
+    async def play(self, case_id: str):
+        make, options = CASES[case_id]
+        return temporal.unwrap_or_fail(await temporal.run_async(make(self), **options))
+
+
+@workflow.defn
 class Impatient:
     @workflow.run
     async def run(self) -> str:
