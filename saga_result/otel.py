@@ -22,11 +22,15 @@ class Tracing(Observer):
 
     A span opened inside a step is that step's child. Spans hold names, keys and error types, and never arguments,
     values or messages. A refusal is an answer, so it does not mark a span as an error. One `Tracing` serves any
-    number of runs, at once too. Without `tracer_provider`, the global one is used.
+    number of runs, at once too.
 
-    >>> from saga_result import run, succeed
-    >>> run(succeed(1), observers=[Tracing()])
-    <Success: 1>
+    Args:
+        tracer_provider: Where the spans go. By default it is the global provider.
+
+    Examples:
+        >>> from saga_result import run, succeed
+        >>> run(succeed(1), observers=[Tracing()])
+        <Success: 1>
     """
 
     def __init__(self, tracer_provider: trace.TracerProvider | None = None) -> None:
@@ -135,11 +139,15 @@ class Metrics(Observer):
 
     Steps and undos are counted as they fail, so a parked saga shows before its run ends. No attribute holds a value, a
     key or a label. Nothing is recorded while the engine says that it is replaying. One `Metrics` serves any number of
-    runs, at once too. Without `meter_provider`, the global one is used.
+    runs, at once too.
 
-    >>> from saga_result import run, succeed
-    >>> run(succeed(1), observers=[Metrics()])
-    <Success: 1>
+    Args:
+        meter_provider: Where the measurements go. By default it is the global provider.
+
+    Examples:
+        >>> from saga_result import run, succeed
+        >>> run(succeed(1), observers=[Metrics()])
+        <Success: 1>
     """
 
     def __init__(self, meter_provider: metrics.MeterProvider | None = None) -> None:

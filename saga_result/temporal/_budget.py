@@ -15,7 +15,10 @@ _SPARE_EVENTS, _SPARE_BYTES = 30, 8 * 2**20
 
 
 class HistoryLimitError(ApplicationError):
-    """A step was not started, because the workflow's history would have had no room left for the rollback."""
+    """A step was not started, because the workflow's history would have had no room left for the rollback.
+
+    Nothing is undone unless you pass `compensate_on=(temporal.HistoryLimitError,)`.
+    """
 
 
 class Budget:

@@ -23,7 +23,9 @@ from saga_result._engine import (
     Engine,
     Mark,
     Moment,
+    Note,
     StuckSaga,
+    Verb,
     Workflow,
     notes_in,
     of_saga_types,
@@ -61,38 +63,89 @@ _AT_ONCE = 16  # Requests to the server.
 class Operator:
     """Finds the stuck sagas in a Temporal namespace, and decides what becomes of them. It needs none of your code.
 
-    `id` is a workflow's id. A decision returns once it is stored, and a worker then carries it out. Each method raises
-    `OperatorError`, and changes nothing, if it cannot do what it is asked.
+    A decision returns once it is stored, and a worker then carries it out. A method that raises has changed nothing.
+
+    Args:
+        client: A client of the namespace, with your codec if that encrypts the memo. To decide, it must be allowed to
+            start, signal, reset and terminate workflows.
     """
 
     def __init__(self, client: Client) -> None:
         self._decisions = Decisions(Namespace(client))
 
     async def stuck(self) -> list[StuckSaga]:
-        """Each stuck saga, the oldest first. It rests on Temporal's search, which may lag by a moment."""
+        """List the stuck sagas. This rests on Temporal's search, which may lag by a moment.
+
+        Returns:
+            Each stuck saga, the oldest first, without its timeline.
+
+        Raises:
+            OperatorError: Temporal cannot be reached.
+        """
         return await self._decisions.stuck()
 
     async def show(self, id: str) -> StuckSaga:
-        """One stuck saga, with its timeline and the decisions that are open."""
+        """Look at one stuck saga.
+
+        Args:
+            id: The workflow's id.
+
+        Returns:
+            The saga, with its timeline and the decisions that are open.
+
+        Raises:
+            OperatorError: There is no such stuck saga, or Temporal cannot be reached.
+        """
         return await self._decisions.show(id)
 
     async def retry(self, id: str) -> None:
-        """Try the step or undo that failed again, under the same key, and go on in the same direction."""
+        """Try the step or undo that failed again, under the same key, and go on in the same direction.
+
+        Args:
+            id: The workflow's id.
+
+        Raises:
+            OperatorError: There is no such stuck saga, the decision is not open, another operator is deciding, or
+                Temporal cannot be reached.
+        """
         await self._decisions.decide("retry", id)
 
     async def roll_back(self, id: str, *, running: bool = False) -> None:
         """Vouch that what is in doubt did not land, and unwind. A running saga stops at its next step or wait.
 
-        With `running=True` you vouch for nothing: it is refused if the saga has got stuck since you looked.
+        Args:
+            id: The workflow's id.
+            running: Vouch for nothing. The decision is refused if the saga has got stuck since you looked.
+
+        Raises:
+            OperatorError: There is no such saga, the decision is not open, another operator is deciding, or
+                Temporal cannot be reached.
         """
         await self._decisions.decide("rollback", id, only="running" if running else None)
 
     async def resolve(self, id: str, key: str, value: object = None) -> None:
-        """Record that the step or undo with this key did land, or was done by hand, and go on with `value`."""
+        """Record that a step or an undo did land, or was done by hand, and go on.
+
+        Args:
+            id: The workflow's id.
+            key: The key of that step or undo, as `show` gives it.
+            value: What the step would have returned. It must fit the step's annotation.
+
+        Raises:
+            OperatorError: The key or the value does not fit, or for any reason that `retry` raises it.
+        """
         await self._decisions.decide("resolve", id, key, value)
 
     async def dismiss(self, id: str) -> None:
-        """It was settled elsewhere: run nothing, and take it off the list."""
+        """Say that a saga was settled elsewhere. Nothing runs, and it leaves the list.
+
+        Args:
+            id: The workflow's id.
+
+        Raises:
+            OperatorError: There is no such stuck saga, the decision is not open, another operator is deciding, or
+                Temporal cannot be reached.
+        """
         await self._decisions.decide("dismiss", id)
 
 
@@ -130,7 +183,7 @@ class Namespace(Engine):
                 unnoted += [(run.workflow_type, run)] * (run.workflow_type not in records.TYPES)
                 continue
             types.add(run.workflow_type)
-            if written[HEADER]["open"] or any("mark" in note for note in notes_in(written).values()):
+            if written[HEADER]["open"] or _marked(written):
                 ids[run.id] = None
 
         async def ran_a_saga(run: WorkflowExecution) -> bool:
@@ -182,8 +235,11 @@ class Namespace(Engine):
         if halted and written.get(HEADER, {}).get("open") and await self._has_lost_steps(run):
             halt = {**remains_in([], None, halted, since), "in_doubt": [notes.UNRECORDED]}
             written = {**written, HEADER: {**written[HEADER], "halt": halt}}
+        if current.run.status in (Status.TERMINATED, Status.TIMED_OUT) and _marked(written):
+            unheard = await self._signals(await history_of(self._client, run.id, current.run.run_id))
+            written = {**written, **{key: _bound_by(unheard, note) for key, note in _marked(written).items()}}
         marks: list[tuple[str | None, int | None]]
-        marks = [(note["run_id"], note["mark"]["serial"]) for note in notes_in(written).values() if "mark" in note]
+        marks = [(note["run_id"], note["mark"]["serial"]) for note in _marked(written).values()]
         marks = marks or [(written.get(HEADER, {}).get("run_id"), None)]
         decided = await self._signals(events)
         if events and task.HasField("started_time") and (reason := notes.reopened_for(events)) is not None:
@@ -274,10 +330,26 @@ def _base(noted: Noted) -> str:
     return str(noted.written.get(CHAIN, {}).get("base"))
 
 
+def _marked(written: dict[str, Any]) -> dict[str, Note]:
+    return {key: note for key, note in notes_in(written).items() if "mark" in note}
+
+
+def _bound_by(decisions: list[Decision], note: Note) -> Note:
+    """The run was ended before it acted on a decision. One that told of work done by hand must not be contradicted."""
+    mark = note["mark"]
+    answers = (
+        each["verb"] for each in decisions if (each["run_id"], each["serial"]) == (note["run_id"], mark["serial"])
+    )
+    if (verb := next(answers, None)) not in ("resolve", "dismiss"):
+        return note
+    why = f"{verb} was decided, and the workflow was ended before it took effect. Give it again"
+    others: tuple[Verb, ...] = ("retry", "rollback") if verb == "resolve" else ("retry", "rollback", "resolve")
+    return {**note, "mark": {**mark, "closed": {**dict.fromkeys(others, why), **mark["closed"]}, "remark": why}}
+
+
 def _taken_over(written: dict[str, Any], *, by_operator: bool) -> dict[str, Any]:
     """The notes of a run that another is going on from. An operator's waits at the mark, and any other is under way."""
-    marked = {key: note for key, note in notes_in(written).items() if "mark" in note}
-    if by_operator and marked:
+    if by_operator and (marked := _marked(written)):
         return {**written, **{key: {**note, "mark": {**note["mark"], "parked": True}} for key, note in marked.items()}}
     return {HEADER: {**written[HEADER], "open": True}}
 

@@ -79,7 +79,17 @@ def delay_in(failure: object) -> float | None:
 
 
 def unwrap_or_fail(result: Result[T, object]) -> T:
-    """Give the value, or fail the workflow with a non-retryable `ApplicationError` typed as the error's class name."""
+    """Give a saga's value, or fail the workflow or the update with its domain error, for `result_of` to read.
+
+    Args:
+        result: What `run_async` returned.
+
+    Returns:
+        The value of a `Success`.
+
+    Raises:
+        ApplicationError: It is a `Failure`. This is not retryable, and its `type` is the domain error's class name.
+    """
     if is_successful(result):
         return result.unwrap()
     name = type(result.failure()).__name__
@@ -101,12 +111,23 @@ async def result_of(
     handle: WorkflowHandle[Any, T] | WorkflowUpdateHandle[T] | Awaitable[T], errors: TypeForm[E], /
 ) -> Result[T, E]: ...
 async def result_of(handle: Any, errors: Any, /) -> Result[Any, Any]:
-    """Wait for a workflow that ends in `unwrap_or_fail`, and give its `Result` back.
+    """Wait for a workflow or an update that ends in `unwrap_or_fail`, and give its `Result` back.
 
-    `handle` is a client's handle, a child workflow's, or a call of `execute_workflow`. `errors` is the `@saga`
-    function, whose annotation declares them, or their type. A failed rollback raises `RollbackError`, and a client also
-    gets `DeadlineExceeded`, `RolledBack` and `RestartRefused` as themselves. Any other failure is raised as Temporal
-    gave it.
+    Args:
+        handle: The handle of a workflow, a child workflow or an update, or a call of `execute_workflow`,
+            `execute_child_workflow` or `execute_update` that has not been awaited.
+        errors: The type of the domain errors, or the `@saga` function whose annotation declares them.
+
+    Returns:
+        `Success` with the value, or `Failure` with the domain error.
+
+    Raises:
+        RollbackError: An undo failed.
+        DeadlineExceeded: The saga's `deadline` passed. Only a client gets this and the next two as themselves.
+        RolledBack: An operator rolled the saga back.
+        RestartRefused: The saga refused to go on after a reset or a retry.
+        WorkflowFailureError: The workflow failed in any other way. For a child it is `ChildWorkflowError`, and for an
+            update `WorkflowUpdateFailedError`.
     """
     try:
         return Success(await (handle.result() if isinstance(handle, WorkflowHandle | WorkflowUpdateHandle) else handle))

@@ -28,12 +28,19 @@ from saga_result.temporal._worker import ThisWorker
 
 
 class SagaPlugin(SimplePlugin):
-    """Give this to a `Worker`, or to a `Replayer`, in `plugins=[...]`.
+    """Registers steps on a worker, and sets up its sandbox. Give it to a `Worker` or a `Replayer`, in `plugins=[...]`.
 
-    `steps` are the steps and undos that the worker runs, each as an activity of the step's name. Give a method bound to
-    its instance, or give the instance to register all of its steps. `instances` does the same for several of one
-    class, each under the name that its `stub` is given. Two steps of one name are refused, and so is a step without
-    annotations.
+    Every worker that runs a saga's workflow or its activities needs one, even with no steps.
+
+    Args:
+        steps: The steps and undos that the worker runs, each as an activity of the step's name. Give a function, a
+            method bound to its instance, or an instance to register all of its steps.
+        instances: Several instances of one class, each under the name that its `stub` is given.
+
+    Raises:
+        ValueError: Two steps have the same name.
+        TypeError: Something given is not a step, a method has no instance, or a step's annotations are missing or
+            name what cannot be stored.
     """
 
     def __init__(self, *, steps: Iterable[object] = (), instances: Mapping[str, object] | None = None) -> None:

@@ -8,13 +8,20 @@ from saga_result._engine import checks
 
 @dataclass(frozen=True, kw_only=True)
 class Route:
-    """How to schedule a step: on its own `task_queue`, with a `heartbeat` timeout, or as a `local` activity.
+    """Where a step's activity runs, and how it is watched.
 
-    The worker sends the heartbeats. With one, a lost worker is noticed that soon, and an `async def` step hears a
-    cancellation.
+    Attributes:
+        task_queue: The queue of the workers that run the step. By default it is the workflow's own.
+        heartbeat: The heartbeat timeout, as seconds or a `timedelta`. A lost worker is noticed that soon, and an
+            `async def` step hears a cancellation. The worker sends the heartbeats, except for an `activity_step`.
+        local: Whether the step is a local activity, which is faster but is recorded later.
 
-    >>> Route(task_queue="payments", heartbeat=10).local
-    False
+    Raises:
+        ValueError: A local route has a queue or a heartbeat, or `heartbeat` is not above zero.
+
+    Examples:
+        >>> Route(task_queue="payments", heartbeat=10).local
+        False
     """
 
     task_queue: str | None = None

@@ -33,10 +33,29 @@ async def run_async(
 ) -> Result[T, E]:
     """Run a saga inside a workflow, with each step and undo an activity.
 
-    A declared failure unwinds and gives `Failure`. Anything else undoes nothing unless you ask, and Temporal's own
-    failure is raised. `routes` says where particular steps run, and `route` where the rest do. `history_limit` is the
-    server's limit on events, if yours is not the default. If the saga is stuck, it is marked for an `Operator`, and
-    with `park=True` the workflow waits for a decision before it goes on.
+    A declared failure unwinds. Anything else undoes nothing unless you ask, and a saga that is left stuck is marked for
+    an `Operator`.
+
+    Args:
+        saga: The saga to run.
+        route: Where the steps run that `routes` does not name.
+        routes: Where particular steps run. The keys are step functions, such as `Shop.charge`.
+        history_limit: The server's limit on a workflow's events, if yours is not the default.
+        park: Whether a stuck saga keeps its workflow open, and waits for an operator's decision.
+        **options: The `Options` that every runner takes.
+
+    Returns:
+        `Success` with the saga's value, or `Failure` with its domain error once the undos have run.
+
+    Raises:
+        ActivityError: A step raised or timed out on its last attempt. This is Temporal's own failure.
+        ApplicationError: A step could not be sent or is not registered, or `continue_as_new` left steps standing.
+        RollbackError: An undo failed.
+        DeadlineExceeded: The `deadline` passed.
+        RolledBack: An operator rolled the saga back.
+        RestartRefused: The workflow was reset or retried, and going on could repeat an effect or an undo.
+        HistoryLimitError: Another step would have left no room in the history for the rollback.
+        RuntimeError: It was called outside a workflow.
     """
     claim(saga, "only a saga can be run")
     if not workflow.in_workflow():

@@ -102,11 +102,25 @@ def activity_step(
 def activity_step(
     activity: Any, /, *, returns: type | None = None, fails: Any = (), retry: Retry | None = None, timeout: Time = None
 ) -> Any:
-    """Make a step of an existing activity, given by function or by name. Its arguments are sent as they always were.
+    """Make a step of an existing activity. Its arguments are sent as they always were, by position.
 
-    `fails` declares its domain failures. Give exception classes, which are matched by name and rebuilt with the
-    failure's details, or else its message, as their `args`. Or map each `ApplicationError.type` to a function that
-    makes your own error from the failure. `returns` is the result's type, for an activity given by name.
+    Register the activity on its worker as usual. Its idempotency key is `activity.info().activity_id`.
+
+    Args:
+        activity: The activity's function, or its name.
+        returns: The result's type, for an activity given by name.
+        fails: Its domain failures. Give exception classes, which are matched by name and rebuilt with the failure's
+            details, or else its message, as their `args`. Or map each `ApplicationError.type` to a function that makes
+            your own error from the failure.
+        retry: When to try it again. Each attempt is an activity of its own.
+        timeout: The limit on one attempt, as seconds or a `timedelta`.
+
+    Returns:
+        A function that takes the activity's arguments, and gives a `Saga`.
+
+    Raises:
+        TypeError: `fails`, `retry` or `timeout` is of the wrong kind.
+        ValueError: `timeout` is not above zero.
     """
 
     def elsewhere(*args: object) -> Never:
@@ -127,6 +141,15 @@ def workflow_step(function: Any, /) -> Any:
     """`@step` for an `async def` that runs in the workflow itself: to wait on a child workflow, say.
 
     It is workflow code, so it must be deterministic. It has no default retry and no default timeout.
+
+    Args:
+        function: An `async def` that returns a `Result`, or None.
+
+    Returns:
+        A function with the same parameters that gives a `Saga`.
+
+    Raises:
+        TypeError: `function` is not an `async def`.
     """
     build = step(function)
     if not step_of(build).is_async:
@@ -136,12 +159,33 @@ def workflow_step(function: Any, /) -> Any:
 
 
 def sleep(duration: float | timedelta) -> Saga[None, Never]:
-    """A step that waits on a durable timer."""
+    """A step that waits on a durable timer.
+
+    Args:
+        duration: Seconds, or a `timedelta`.
+
+    Returns:
+        A saga that succeeds with None when the time is up.
+
+    Raises:
+        ValueError: `duration` is negative.
+    """
     return _sleep(checks.seconds("the duration", duration, zero=True))
 
 
 def wait_until(condition: Callable[[], bool], *, timeout: Time = None) -> Saga[bool, Never]:
-    """A step that waits until a signal or an update makes `condition` true. It gives False if `timeout` comes first."""
+    """A step that waits until a signal or an update makes a condition true.
+
+    Args:
+        condition: A function of the workflow's state. It is called often, and must change nothing.
+        timeout: The longest wait, as seconds or a `timedelta`. By default there is no limit.
+
+    Returns:
+        A saga that succeeds with True, or with False if `timeout` comes first.
+
+    Raises:
+        ValueError: `timeout` is not above zero.
+    """
     return _wait_until(condition, checks.time_limit("timeout", timeout))
 
 

@@ -45,7 +45,16 @@ class Stub:
 def stub(cls: type[T], name: str | None = None) -> T:
     """A typed stand-in for an instance that was given to `SagaPlugin`. Its methods build sagas as usual.
 
-    `cls` is that instance's own class, and `name` its key in `instances`, if it was given there.
+    Args:
+        cls: That instance's own class, and not a base class or a protocol.
+        name: Its key in the plugin's `instances`, if it was given there.
+
+    Returns:
+        An object with the class's methods, properties and UPPER_CASE constants. Reading any other attribute raises
+        `AttributeError`, because the instance stays on the worker.
+
+    Raises:
+        TypeError: `cls` is not a class.
     """
     if not isinstance(cls, type):
         raise TypeError(f"stub takes a class, got an instance of {type(cls).__name__}")

@@ -191,3 +191,19 @@ def test_a_saga_that_is_terminated_in_its_first_undo_cannot_go_forward_again(eng
     engine.restart(id)
     assert isinstance(engine.outcome(id), RestartRefused)
     assert "credit" not in services.effects
+
+
+def test_an_undo_that_was_done_by_hand_is_not_run_though_the_decision_was_cut_short(engine):
+    services.refusing = {"credit", "refund"}
+    id = engine.strand()
+    (failed,) = engine.find(id).failed
+    engine.workers.close()
+    engine.operator.resolve(id, failed.key)
+    engine.halt(id)
+    engine.restart_worker()
+    with pytest.raises(OperatorError, match="resolve was decided"):
+        engine.operator.roll_back(id)
+    engine.operator.resolve(id, failed.key)
+    engine.outcome(id)
+    assert services.effects == ["reserve", "debit", "release"]
+    assert engine.is_settled(id)
