@@ -51,6 +51,7 @@ class Activities(Durable, Tasks):
     def __init__(self, route: Route, routes: dict[str, Route], budget: Budget) -> None:
         super().__init__()
         self._calls: dict[asyncio.Future[Any], Call] = {}
+        self._in_line: dict[Call, asyncio.Future[Any]] = {}
         self._route, self._routes, self._budget = route, routes, budget
         # Temporal allows a workflow 2,000 pending activities, and as many children.
         self._activities, self._waits = Window(500), Window(1500)
@@ -79,11 +80,19 @@ class Activities(Durable, Tasks):
         return [handle for handle, call in self._calls.items() if call.step.waits and can_be_stopped(call)]
 
     def room(self) -> int:
-        return self._activities.most - len(self._activities)
+        return self._activities.most - len(self._activities) - len(self._in_line)
 
     def when_room(self, wake: Callable[[], None]) -> None:
-        if len(self._activities) == self._activities.most and (oldest := self._activities.oldest()):
+        if self.room() <= 0 and (oldest := self._activities.oldest() or next(iter(self._in_line.values()), None)):
             oldest.add_done_callback(lambda _: wake())
+
+    async def wait_in_line(self, future: asyncio.Future[Any], call: Call) -> None:
+        """Hold an activity back. It counts as under way, or a group would start all of its branches meanwhile."""
+        self._in_line[call] = future
+        try:
+            await self.wait_through(future, call.interrupt)
+        finally:
+            del self._in_line[call]
 
     async def flush(self, run: Run) -> None:
         # If a cancellation has come meanwhile, the server rejects a task that would close the workflow, and with it

@@ -139,7 +139,7 @@ class Reopening(Recovering, Activities):
         reply, owed = await super()._before_attempts(call), has_arrived(lane)
         while reply is None and self.is_local(call) and (recording := keeper.recording()) is not None:
             with self._under_way():
-                await self.wait_through(recording, call.interrupt)
+                await self.wait_in_line(recording, call)
             if keeper.inquiry() is None and keeper.findings is self._judged:
                 break
             reply = await super()._before_attempts(call)  # The workflow has been reset to this point.
