@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from time import perf_counter
+from typing import Never
 
 from dbos import DBOS
 from returns.pipeline import is_successful
@@ -25,7 +26,7 @@ from benchmarks.durable import work
 from benchmarks.durable.work import Job
 from benchmarks.durable.workflows import ByHand, Ours
 from benchmarks.harness import Figures, Row, at_most, interleave
-from saga_result import dbos, temporal
+from saga_result import Graph, dbos, step, succeed, temporal
 
 JOBS = {
     "3 empty steps succeed": Job(3, False),
@@ -134,10 +135,20 @@ def history_events(job: Job, kind: str = "") -> Figures:
         return ours, theirs
 
 
-def on_dbos(job: Job, url: str | None, is_async: bool) -> Figures:
+@contextmanager
+def dbos_on(url: str | None) -> Iterator[asyncio.Runner]:
+    """Define the workflows inside it, and then launch."""
     with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as loop:
         url = url or f"sqlite:///{folder}/dbos.sqlite"
         DBOS(config={"name": "bench", "system_database_url": url, "application_version": "1", "log_level": "CRITICAL"})
+        try:
+            yield loop
+        finally:
+            DBOS.destroy(destroy_registry=True)
+
+
+def on_dbos(job: Job, url: str | None, is_async: bool) -> Figures:
+    with dbos_on(url) as loop:
         book, cancel, book_async, cancel_async = (
             DBOS.step()(each) for each in (work.book, work.cancel, work.book_async, work.cancel_async)
         )
@@ -170,10 +181,54 @@ def on_dbos(job: Job, url: str | None, is_async: bool) -> Figures:
             return lambda count: [loop.run(workflow(job)) if is_async else workflow(job) for _ in range(count)]
 
         DBOS.launch()
-        try:
-            return compare(*map(in_turn, (ours_async, theirs_async) if is_async else (ours, theirs)), job, 90)
-        finally:
-            DBOS.destroy(destroy_registry=True)
+        return compare(*map(in_turn, (ours_async, theirs_async) if is_async else (ours, theirs)), job, 90)
+
+
+def uneven_graph_on_dbos(chains: int, length: int, url: str | None) -> Figures:
+    """Each chain has one step of 100 ms among steps of 5 ms, and at a different place, which is the worst for rounds.
+
+    By hand, each chain is a child workflow, since steps that overlap freely within one workflow cannot be replayed.
+    """
+    plan = [[0.1 if place == chain % length else 0.005 for place in range(length)] for chain in range(chains)]
+    done: list[float] = []
+
+    async def pause(seconds: float) -> None:
+        await asyncio.sleep(seconds)
+        done.append(seconds)
+
+    with dbos_on(url) as loop:
+        our_step, their_step = step(pause), DBOS.step()(pause)
+
+        @DBOS.workflow()
+        async def ours() -> None:
+            graph, ends = Graph[Never](), []
+            for chain, times in enumerate(plan):
+                before = []
+                for place, seconds in enumerate(times):
+                    before = [graph.add(f"{chain}.{place}", our_step(seconds), after=before)]
+                ends += before
+            await dbos.run_async(graph.build(graph.add("end", succeed(None), after=ends)))
+
+        @DBOS.workflow()
+        async def child(times: list[float]) -> None:
+            for seconds in times:
+                await their_step(seconds)
+
+        @DBOS.workflow()
+        async def theirs() -> None:
+            for handle in [await DBOS.start_workflow_async(child, times) for times in plan]:
+                await handle.get_result()
+
+        def sample(workflow: Callable) -> float:
+            done.clear()
+            began = perf_counter()
+            loop.run(workflow())
+            assert len(done) == chains * length
+            return perf_counter() - began
+
+        DBOS.launch()
+        sample(ours), sample(theirs)
+        return interleave(partial(sample, ours), partial(sample, theirs), rounds=5)
 
 
 def on_resonate(job: Job) -> Figures:
@@ -229,6 +284,12 @@ def rows() -> Iterator[Row]:
     ):
         yield Row(
             f"DBOS on {database}, `{runner}`, {name}", by_hand, partial(on_dbos, job, url, runner != "run"), NINE_TENTHS
+        )
+    for (database, url), (chains, length) in itertools.product(databases.items(), ((2, 2), (10, 10))):
+        yield Row(
+            f"DBOS on {database}, a graph of {chains} chains of {length} uneven steps",
+            "a child workflow for each chain",
+            partial(uneven_graph_on_dbos, chains, length, url),
         )
 
     if sys.version_info >= (3, 12):

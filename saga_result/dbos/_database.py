@@ -15,6 +15,7 @@ from saga_result._engine import running_loop
 
 T = TypeVar("T")
 
+_IDS_IN_A_QUERY = 900  # An older SQLite takes 999 parameters.
 _SIGNS_OF_SHUTDOWN = ("before DBOS was launched", "No DBOS was created yet", "cannot schedule new futures")
 
 
@@ -30,6 +31,11 @@ def can_store_exceptions() -> bool:
         return dbos._dbos._get_dbos_instance()._serializer.name() == "py_pickle"
     except (AttributeError, errors.DBOSException):
         return False
+
+
+def batches_of(workflows: list[T]) -> list[list[T]]:
+    """Each is few enough to name in one query."""
+    return [workflows[first : first + _IDS_IN_A_QUERY] for first in range(0, len(workflows), _IDS_IN_A_QUERY)]
 
 
 async def _outside_the_workflow(query: Callable[[], T]) -> T:

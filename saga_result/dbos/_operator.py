@@ -3,12 +3,13 @@
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 from dbos import DBOSClient, StepInfo, WorkflowStatus
 from dbos import error as errors
+from sqlalchemy import text
 from sqlalchemy.exc import SQLAlchemyError
 
 from saga_result import OperatorError
@@ -27,6 +28,7 @@ from saga_result._engine import (
     printable,
 )
 from saga_result.dbos._checkpoints import POLL
+from saga_result.dbos._database import batches_of
 from saga_result.dbos._notes import (
     ACTIVE,
     DECISION,
@@ -44,6 +46,7 @@ from saga_result.dbos._notes import (
 
 _HALTED = {"CANCELLED": "cancelled or timed out", "MAX_RECOVERY_ATTEMPTS_EXCEEDED": "out of recovery attempts"}
 _FAILED = [*_HALTED, "ERROR"]
+_FLAGGED_IN_SQLITE = f"""SELECT workflow_uuid FROM workflow_status WHERE json_extract(attributes, '$."{STUCK}"')"""
 _ENDING = 2.0  # Seconds to wait for a workflow that has left its mark, and may be just about to fail.
 
 
@@ -157,10 +160,7 @@ class SystemDatabase(Engine):
             raise OperatorError(f"the DBOS system database cannot be used: {reason}") from error
 
     async def candidates(self) -> Sequence[Workflow]:
-        try:
-            rows = self._list(attributes={STUCK: True}) + self._list(status=_FAILED)
-        except errors.DBOSException:  # SQLite cannot search by attribute.
-            rows = self._list()
+        rows = self._flagged() + self._list(status=_FAILED)
         rows = list({row.workflow_id: row for row in rows if not is_forked_copy(row)}.values())
         noted = [row for row in rows if HEADER in (row.attributes or ())]
         unnoted = [(row.name, row) for row in rows if HEADER not in (row.attributes or ()) and row.status in _FAILED]
@@ -171,6 +171,18 @@ class SystemDatabase(Engine):
         old = await of_saga_types(unnoted, {row.name for row in noted}, ran_a_saga)
         flagged = [row for row in noted if row.attributes and (row.attributes[STUCK] or row.attributes[OPEN])]
         return [self._workflow(row) for row in flagged + old]
+
+    def _flagged(self) -> list[WorkflowStatus]:
+        """At least all those that have the flag `STUCK`."""
+        with suppress(errors.DBOSException):
+            return self._list(attributes={STUCK: True})
+        # DBOS will not search SQLite by attribute, and has no public way to run a query. If that changes, read all.
+        try:
+            with self._client._sys_db.engine.connect() as database:
+                ids = list(database.scalars(text(_FLAGGED_IN_SQLITE)))
+        except (AttributeError, SQLAlchemyError):
+            return self._list()
+        return [row for batch in batches_of(ids) for row in self._list(workflow_ids=batch)]
 
     async def workflows(self, id: str) -> Sequence[Workflow]:
         return [self._workflow(row) for row in self._list(workflow_ids=[id])]

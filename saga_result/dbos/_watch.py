@@ -17,7 +17,7 @@ from dbos import WorkflowStatus
 from dbos import error as errors
 
 from saga_result._engine import Decision, drive, running_loop
-from saga_result.dbos._database import is_shutdown, statuses_of
+from saga_result.dbos._database import batches_of, is_shutdown, statuses_of
 from saga_result.dbos._notes import DECISION
 
 T = TypeVar("T")
@@ -26,7 +26,6 @@ Work = Callable[[], Coroutine[Any, Any, T]]
 Stops = Callable[[Decision | None], bool]
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0  # Seconds. Between them, looking takes a twentieth of the time.
-_IDS_IN_A_QUERY = 1000
 
 
 class Stopped(Exception):
@@ -123,8 +122,8 @@ class _Watcher:
             if not waiters:
                 return
             began = time.monotonic()
-            for first in range(0, len(waiters), _IDS_IN_A_QUERY):
-                _look(dict(waiters[first : first + _IDS_IN_A_QUERY]))
+            for batch in batches_of(waiters):
+                _look(dict(batch))
             pause = min(max(_SHORTEST_PAUSE, 20 * (time.monotonic() - began)), _LONGEST_PAUSE)
 
 
