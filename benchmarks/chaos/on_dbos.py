@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -14,9 +15,14 @@ from returns.result import Result
 
 from benchmarks.chaos.bank import Payout
 from benchmarks.chaos.payout import OPTIONS, Receipt, Refused, pay_out, release_for
-from saga_result import dbos
+from saga_result import Saga, dbos
 
 _ACTIVE = ("PENDING", "ENQUEUED", "DELAYED", "SUSPENDED")
+_WAITS = (None, partial(dbos.sleep, 1), partial(dbos.recv, "approval", timeout=1))
+
+
+def _saga(payout: Payout) -> Saga[Receipt, Refused]:
+    return pay_out(payout, release_for(payout), Random(payout.id).choice(_WAITS))
 
 
 def serve(url: str, executor: str) -> None:
@@ -34,11 +40,11 @@ def serve(url: str, executor: str) -> None:
 
     @DBOS.workflow(name="payout")
     def blocking(payout: Payout) -> Result[Receipt, Refused]:
-        return dbos.run(pay_out(payout, release_for(payout)), park=payout.parks, **OPTIONS)
+        return dbos.run(_saga(payout), park=payout.parks, **OPTIONS)
 
     @DBOS.workflow(name="payout_async")
     async def awaiting(payout: Payout) -> Result[Receipt, Refused]:
-        return await dbos.run_async(pay_out(payout, release_for(payout)), park=payout.parks, **OPTIONS)
+        return await dbos.run_async(_saga(payout), park=payout.parks, **OPTIONS)
 
     DBOS.launch()
     DBOS.register_queue("payouts", polling_interval_sec=0.2)

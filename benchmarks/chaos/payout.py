@@ -1,14 +1,16 @@
 """The saga, in three releases. A worker is told its release, and where the bank is, by its environment."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Never
 
 from returns.result import Failure, Result, Success
 
 from benchmarks.chaos.bank import Bank, Payout
-from saga_result import Options, Retry, Steps, parallel, saga, step, step_info, with_compensation
+from saga_result import Options, Retry, Saga, Steps, parallel, saga, step, step_info, with_compensation
 
 RELEASES = 3
 TIMEOUT = 2.0
@@ -58,7 +60,9 @@ def release_for(payout: Payout) -> int:
 
 
 @saga
-def pay_out(payout: Payout, release: int) -> Steps[Receipt, Refused]:
+def pay_out(
+    payout: Payout, release: int, wait: Callable[[], Saga[object, Never]] | None = None
+) -> Steps[Receipt, Refused]:
     """Release 1 adds a step before the debit. Release 2 gives that an undo, and takes the fee first."""
 
     def call(name: str):
@@ -75,4 +79,6 @@ def pay_out(payout: Payout, release: int) -> Steps[Receipt, Refused]:
     else:
         for take in takings:
             yield from take()
+    if wait is not None:
+        yield from wait()
     return (yield from undoable("pay", "claw_back"))  # A cancellation can unwind the last step too.

@@ -1,6 +1,7 @@
 """A DBOS process that can die, be shut down and be deployed: `python -m tests.engines.dbos_payout URL LEDGER WORD...`.
 
 The words say what the saga is and what becomes of the process. Without "start", it only recovers.
+Stored checkpoints replay through this module, so what each word does to the saga must not change.
 """
 
 import asyncio

@@ -1,10 +1,12 @@
 """What becomes of a saga when its DBOS process is killed, shut down or deployed."""
 
+import shutil
 import signal
 import subprocess
 import sys
 import uuid
 from functools import cached_property
+from pathlib import Path
 
 import pytest
 from dbos import DBOSClient
@@ -132,3 +134,11 @@ def test_an_async_workflow_that_a_shutdown_fails_is_listed(payout):
 def test_a_cancelled_parked_workflow_lets_its_process_exit(payout):
     payout.work("start park fail-credit cancel-waiting")
     assert payout.in_doubt() == ["credit"]
+
+
+def test_stored_waits_and_a_stored_refusal_replay(tmp_path):
+    """The worker was killed in its first undo, after a sleep, a message and a refusal."""
+    shutil.copytree(Path(__file__).with_name("fixtures") / "dbos-v2-waits", tmp_path, dirs_exist_ok=True)
+    payout = Payout(f"sqlite:///{tmp_path}/dbos.sqlite", tmp_path / "ledger")
+    assert payout.work("branch approve").stdout == "<Failure: credit>\n"
+    assert payout.effects() == ["reserve", "debit", "fee", "unfee", "undebit", "unreserve"]
