@@ -27,7 +27,7 @@ from saga_result._engine.notes import (
     run_id_after_restart,
     run_id_from,
 )
-from saga_result._engine.operator import Decisions, Engine, StuckSaga, StuckStep, Workflow
+from saga_result._engine.operator import Decisions, Engine, StuckSaga, StuckStep, Workflow, bound_by
 from saga_result._engine.recovering import GoAgain, Recovering
 from saga_result._engine.remote import RemoteAttempt, request_for, worker_retries
 from saga_result._engine.rounds import Rounds, Turn, aborted, deliver_picklable, refuse_cancel_option
@@ -87,6 +87,7 @@ __all__ = [
     "aborted",
     "apply_defaults",
     "blank_exception",
+    "bound_by",
     "can_be_stopped",
     "check_bound",
     "checks",

@@ -252,6 +252,19 @@ class Decisions:
         return case._replace(saga=replace(saga, decisions=("dismiss",), closed=closed))
 
 
+def bound_by(decisions: list[Decision], note: Note) -> Note:
+    """The workflow ended before it acted on a decision. One that told of work done by hand must not be contradicted."""
+    mark = note["mark"]
+    answers = (
+        each["verb"] for each in decisions if (each["run_id"], each["serial"]) == (note["run_id"], mark["serial"])
+    )
+    if (verb := next(answers, None)) not in ("resolve", "dismiss"):
+        return note
+    why = f"{verb} was decided, and the workflow was ended before it took effect. Give it again"
+    others: tuple[Verb, ...] = ("retry", "rollback") if verb == "resolve" else ("retry", "rollback", "resolve")
+    return {**note, "mark": {**mark, "closed": {**dict.fromkeys(others, why), **mark["closed"]}, "remark": why}}
+
+
 def _not_stuck(workflow: Workflow) -> OperatorError:
     state = "is running, and is not stuck" if workflow.active else "has no stuck saga"
     return OperatorError(f"the workflow {_named(workflow.id)} {state}")

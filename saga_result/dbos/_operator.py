@@ -22,6 +22,7 @@ from saga_result._engine import (
     Moment,
     StuckSaga,
     Workflow,
+    bound_by,
     drive,
     notes_in,
     of_saga_types,
@@ -191,8 +192,11 @@ class SystemDatabase(Engine):
         written = written_on(row)
         halted = None if row.status in ACTIVE or is_forked_copy(row) else self._halted(row, written)
         since = (row.updated_at or 0) / 1000
-        marks = [note["mark"]["at"] for note in notes_in(written).values() if "mark" in note]
+        marked = {key: note for key, note in notes_in(written).items() if "mark" in note}
+        marks = [note["mark"]["at"] for note in marked.values()]
         decision = stored if (stored := written.get(DECISION)) and stored.get("at") in marks else None
+        if decision is not None and row.status not in ACTIVE:
+            written |= {key: bound_by([decision], note) for key, note in marked.items()}
         return Workflow(row.workflow_id, row.name, written, row.status in ACTIVE, halted, since, decision)
 
     def _halted(self, row: WorkflowStatus, written: dict[str, Any]) -> str | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from dbos import DBOSClient
 
-from saga_result import dbos
+from saga_result import OperatorError, dbos
 from tests.conftest import POSTGRES_URL
 from tests.engines.test_dbos import ENV
 
@@ -129,6 +129,18 @@ def test_an_async_workflow_that_a_shutdown_fails_is_listed(payout):
         payout.operator.retry("payout")
     payout.work("async")
     assert (payout.effects(), payout.operator.stuck()) == (PAID, [])
+
+
+def test_an_undo_done_by_hand_is_not_forgotten_if_the_workflow_is_cancelled_before_it_hears(payout):
+    payout.work("start refuse-fee refuse-undebit")
+    [undo] = payout.operator.show("payout").failed
+    payout.operator.resolve("payout", undo.key)
+    payout.client.cancel_workflow("payout")
+    with pytest.raises(OperatorError, match="resolve was decided"):
+        payout.operator.roll_back("payout")
+    payout.operator.resolve("payout", undo.key)
+    assert payout.work("").stdout == "<Failure: fee>\n"
+    assert payout.effects() == ["reserve", "debit", "unreserve"]
 
 
 def test_a_cancelled_parked_workflow_lets_its_process_exit(payout):
