@@ -64,6 +64,6 @@ $(VENV)/.dev $(VENV)/.docs $(VENV)/.dbos $(VENV)/.temporal: $(VENV)/.%: pyprojec
 
 .venv-bench/.peers: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt opentelemetry-sdk \
-		-e ".[testing,otel,temporal,dbos,resonate]"
+	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt opentelemetry-sdk aiosqlite asyncpg "psycopg[binary]" \
+		-e ".[testing,otel,temporal,dbos,resonate,sqlalchemy,django]"
 	@touch $@

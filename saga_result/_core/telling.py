@@ -25,7 +25,8 @@ def attach(run: Run, standing: Callable[[], tuple[UndoStack, tuple[str, ...]]]) 
         if isinstance(each, Observer):
             observers.append(observer := each.attach(start) or each)
             each = observer.on_event
-        listeners.append(each)
+        if getattr(each, "__func__", None) is not Observer.on_event:  # With nobody listening, no event is made.
+            listeners.append(each)
     run.observers, run.listeners = observers, listeners
     return start
 
