@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 from temporalio import workflow
 from temporalio.exceptions import FailureError
@@ -40,6 +41,19 @@ from saga_result.temporal._notes import LOCAL, LOST_TASKS, STUCK, STUCK_IN_FORMA
 _FAIL_THE_WORKFLOW = (FailureError, asyncio.CancelledError, RollbackError, RolledBack, DeadlineExceeded)
 
 
+class _Seen(NamedTuple):
+    """Which code ran a workflow task. By default a worker's build id is a digest of its code."""
+
+    build: str | None
+    at: int  # The length of the history.
+
+    @staticmethod
+    def now() -> "_Seen":
+        info = workflow.info()
+        version = info.get_current_deployment_version()
+        return _Seen(version.build_id if version else None, info.get_current_history_length())
+
+
 class Reopening(Recovering, Activities):
     _run: Run | None = None
     _ended: Ended | None = None
@@ -53,7 +67,10 @@ class Reopening(Recovering, Activities):
         self._keeper = keeper = Keeper.existing() or Keeper()
         info, old_id = workflow.info(), workflow.uuid4().hex
         self.workflow_id, self._began_at = info.workflow_id, info.get_current_history_length()
-        self._searches: dict[Run, asyncio.Future[bool]] = {}  # For lost tasks.
+        self._searches: dict[
+            Run | int, asyncio.Future[bool]
+        ] = {}  # For lost tasks: by run, or by where a deploy was seen.
+        self._seen = _Seen.now()
         self.format_1 = self._silent = not keeper.begin()
         slot = keeper.sagas
         if not self._silent and (inquiry := keeper.inquiry()) is not None:
@@ -97,18 +114,20 @@ class Reopening(Recovering, Activities):
         await self._doubt_lost_steps(run)
 
     async def _doubt_lost_steps(self, run: Run) -> None:
-        """The local activities of a lost task run again. But a saga that is being stopped may not get that far."""
-        if run.abort is not None or self._silent or not self.uses_local_activities or not self._is_being_stopped(run):
+        """The local activities of a lost task run again, unless the saga is being stopped, or its code has changed."""
+        if run.abort is not None or self._silent or not self.uses_local_activities:
             return
-        if not workflow.patched(LOCAL):
-            return
-        if run not in self._searches:
-            now = workflow.info().get_current_history_length()
+        before, self._seen = self._seen, _Seen.now()
+        now, is_at_rest = self._seen.at, "mark" in self.note
+        if self._seen.build != before.build and not is_at_rest and workflow.patched(LOCAL):
+            self._searches[now] = asyncio.ensure_future(ask(LOST_TASKS, before.at, now))
+        if run not in self._searches and self._is_being_stopped(run) and workflow.patched(LOCAL):
             self._searches[run] = asyncio.ensure_future(ask(LOST_TASKS, self._began_at, now))
-        with self._under_way():
-            await self.wait_through(self._searches[run], partial(interrupt, run))
-        if self._searches[run].result():
-            self.note_forgotten([UNRECORDED])
+        for search in [each for of, each in self._searches.items() if of is run or isinstance(of, int)]:
+            with self._under_way():
+                await self.wait_through(search, partial(interrupt, run))
+            if search.result():
+                self.note_forgotten([UNRECORDED])
 
     def _is_being_stopped(self, run: Run) -> bool:
         """Not by an operator who has seen it halted or stuck, and has vouched for what was in doubt."""
@@ -242,7 +261,7 @@ class Reopening(Recovering, Activities):
                 await self.confirm_cancel()
                 parks = keeper.awaits_decision = False
             else:
-                keeper.awaits_decision = False
+                keeper.awaits_decision, self._seen = False, _Seen.now()  # No step ran while it waited.
                 return self._request(mark["serial"])
         return None
 

@@ -121,9 +121,9 @@ class Temporal(Engine):
         self.arguments = ["--temporal", client.service_client.config.target_host]
         self.workers = ExitStack()
 
-    def restart_worker(self):
+    def restart_worker(self, **config):
         self.workers.close()
-        config = {"workflows": [Follow], "plugins": [temporal.SagaPlugin(steps=STEPS)], "max_cached_workflows": 0}
+        config |= {"workflows": [Follow], "plugins": [temporal.SagaPlugin(steps=STEPS)], "max_cached_workflows": 0}
         self.workers.enter_context(temporal_worker(self.wait, self.client, self.queue, **config))
 
     def launch(self, id, **options):

@@ -3,12 +3,13 @@
 import asyncio
 
 import pytest
-from returns.result import Success
+from returns.result import Failure, Success
 from temporalio import workflow
 
 from saga_result import RestartRefused, RollbackError, RolledBack
 from saga_result.temporal._notes import LOCAL, UNRECORDED
-from tests.recovery.services import Receipt, payout, services
+from tests.recovery.engines import eventually
+from tests.recovery.services import PLANS, No, Receipt, payout, screen, services
 
 ENGINES = ["temporal-local"]
 
@@ -101,3 +102,44 @@ def test_a_terminated_saga_that_is_retried_and_at_once_cancelled_stays_listed(en
     engine.restart_worker()
     engine.outcome(id)
     assert in_doubt(engine, id) == [UNRECORDED["name"]]
+
+
+def lose_a_task_and_deploy(engine, saga):
+    """A bug after the last step fails the task, and with it goes the record of all three."""
+    services.refusing = {"screen"}
+    engine.restart_worker(build_id="old")
+    id = engine.start(lambda: payout().map(lambda _: 1 / 0))
+    eventually(lambda: events(engine, id, "workflow_task_failed"), "a failed task")
+    engine.workers.close()
+    PLANS[id].saga = saga
+    engine.restart_worker(build_id="new")
+    return id
+
+
+def screened():
+    return screen().bind(lambda _: payout())
+
+
+def test_a_deploy_that_meets_a_lost_task_and_refuses_leaves_the_saga_listed(engine):
+    id = lose_a_task_and_deploy(engine, screened)
+    assert engine.outcome(id) == Failure(No("screen"))
+    assert (in_doubt(engine, id), services.effects) == ([UNRECORDED["name"]], ["reserve", "debit", "credit"])
+
+
+def test_a_deploy_that_meets_a_lost_task_and_succeeds_leaves_nothing(engine):
+    id = lose_a_task_and_deploy(engine, payout)
+    assert (engine.outcome(id), services.effects) == (Success(Receipt("credit")), ["reserve", "debit", "credit"])
+    assert engine.is_settled(id)
+
+
+@pytest.mark.parametrize("park", [False, True])
+def test_a_deploy_while_a_saga_is_stuck_does_not_hold_its_undos(engine, park):
+    services.refusing, services.down = {"credit"}, {"refund"}
+    engine.restart_worker(build_id="old")
+    id = engine.start(park=park)
+    engine.find(id) if park else engine.outcome(id)
+    services.down = set()
+    engine.restart_worker(build_id="new")
+    engine.operator.retry(id)
+    assert (engine.outcome(id), services.effects[2:]) == (Failure(No("credit")), ["refund", "release"])
+    assert engine.is_settled(id)
