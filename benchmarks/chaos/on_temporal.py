@@ -44,6 +44,7 @@ async def serve(address: str) -> None:
         await Client.connect(address),
         task_queue="payouts",
         workflows=[PayOut],
+        build_id=os.environ["CHAOS_RELEASE"],
         plugins=[temporal.SagaPlugin(steps=STEPS.values())],
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
     ):
