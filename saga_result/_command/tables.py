@@ -1,21 +1,19 @@
 """Stuck sagas as text for a terminal, and as JSON. Users' names and labels are escaped, so that they stay text."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from datetime import datetime
-from typing import Any
 
 from tabulate import tabulate
 
-from saga_result._engine import StuckSaga, StuckStep, listing, printable
+from saga_result._engine import StuckSaga, StuckStep, listing, printable, shape
 
 _MOST_MOMENTS = 60
-_DEEPEST = 4
 
 _MEANINGS = {
     "retry": "try the failed step or undo again, and go on",
-    "rollback": "your word that what is in doubt did NOT land: undo what stands",
+    "rollback": "undo what stands, on your word that what is in doubt did NOT land, or has an undo there",
     "resolve": "your word that a step or undo DID land: go on from there",
     "dismiss": "it was settled elsewhere: run nothing",
 }
@@ -54,7 +52,8 @@ def details(saga: StuckSaga) -> str:
         ("State", saga.state),
         ("Since", f"{_time(saga.since)} UTC"),
     ]
-    facts += [(title, text) for title, text in (("Error", saga.error), ("Note", saga.remark)) if text]
+    optional = ("Error", saga.error), ("Unwinding for", saga.cause), ("Note", saga.remark)
+    facts += [(title, text) for title, text in optional if text]
     facts += [("Decided", f"{saga.decided}, which waits for a worker")] if saga.decided else []
     stands = "Recorded as done, and perhaps undone since: see the timeline" if saga.state == "unknown" else "Stands"
     timeline = [
@@ -63,11 +62,11 @@ def details(saga: StuckSaga) -> str:
     earlier = f", after {len(timeline) - _MOST_MOMENTS:,} earlier steps" if len(timeline) > _MOST_MOMENTS else ""
     decisions = [(verb, "open", _MEANINGS[verb]) for verb in saga.decisions]
     sections: dict[str, Sequence[Sequence[str]]] = {
-        "In doubt: ask the service whether it saw this key": _steps(saga.in_doubt),
-        "Failed": _steps(saga.failed),
+        "In doubt: ask the service whether it saw this key": _failures(saga.in_doubt),
+        "Failed": _failures(saga.failed),
         stands: _steps(saga.standing) + [(f"and {saga.omitted:,} more",)] * bool(saga.omitted),
         f"Timeline{earlier}": timeline[-_MOST_MOMENTS:],
-        "Values for resolve": [(key, _shape(schema, schema)) for key, schema in saga.resolvable.items() if schema],
+        "Keys for resolve": _resolvable(saga),
         "Decisions": decisions + [(verb, "closed", why) for verb, why in saga.closed.items()],
     }
     parts = [f"{title}\n  " + _table(rows).replace("\n", "\n  ") for title, rows in sections.items() if rows]
@@ -80,16 +79,20 @@ def _steps(steps: Iterable[StuckStep]) -> list[tuple[str, ...]]:
     ]
 
 
-def _shape(schema: Mapping[str, Any], whole: Mapping[str, Any], depth: int = 0) -> str:
-    """A JSON Schema in a few words. `show --json` has all of it."""
-    if "$ref" in schema and depth < _DEEPEST:
-        return _shape(whole["$defs"][schema["$ref"].rpartition("/")[2]], whole, depth + 1)
-    if "anyOf" in schema:
-        return " or ".join(_shape(each, whole, depth + 1) for each in schema["anyOf"])
-    if "properties" in schema:
-        fields = (f'"{name}": {_shape(each, whole, depth + 1)}' for name, each in schema["properties"].items())
-        return f"{{{', '.join(fields)}}}"
-    return f"<{schema.get('format') or schema.get('type', '...')}>"
+def _failures(steps: Iterable[StuckStep]) -> list[tuple[str, ...]]:
+    warning = "rollback runs its undo, {}: do NOT reverse it by hand"
+    return [
+        (each.name, each.key or "", each.error or "", warning.format(each.undo) * bool(each.undo)) for each in steps
+    ]
+
+
+def _resolvable(saga: StuckSaga) -> list[tuple[str, ...]]:
+    names = {each.undo_key: f"all of the undo {each.undo}" for each in saga.standing}
+    names |= {each.key: each.name for each in (*saga.in_doubt, *saga.failed)}
+    return [
+        (names.get(key, ""), key, f"--value {shape(schema)}" if schema else "")
+        for key, schema in saga.resolvable.items()
+    ]
 
 
 def _table(rows: Iterable[Sequence[str]], headers: Sequence[str] = ()) -> str:

@@ -140,6 +140,8 @@ def retry(target: Target, /, id: str | None, every: bool, rate: float, **filters
 
     It has the same key as before, so a service that saw it once does not act twice. A saga that was unwinding goes on
     unwinding. An undo that was refused gets a new key.
+
+    Unless the saga is parked, DBOS drops the messages that its workflow has not read. Send those again afterwards.
     """
     _decide(target, "retry", id, every, Filters(**filters), rate)
 
@@ -151,8 +153,10 @@ def retry(target: Target, /, id: str | None, every: bool, rate: float, **filters
 def rollback(target: Target, /, id: str | None, every: bool, running: bool, rate: float, **filters: Any) -> None:
     """Undo what stands. What is in doubt must NOT have landed.
 
-    That is your word, and nothing checks it: ask the service first, by the key that `show` gives. A saga that is still
-    running stops at its next step or wait, and unwinds.
+    That is your word, and nothing checks it: ask the service first, by the key that `show` gives. But a step in doubt
+    that has an undo under "Stands" may have landed: that undo runs, so do not reverse the step by hand as well.
+
+    A saga that is still running stops at its next step or wait, and unwinds.
     """
     if running and id is None:
         raise click.UsageError("--running needs one ID")

@@ -31,6 +31,7 @@ from saga_result._engine.operator import Decisions, Engine, StuckSaga, StuckStep
 from saga_result._engine.recovering import GoAgain, Recovering
 from saga_result._engine.remote import RemoteAttempt, request_for, worker_retries
 from saga_result._engine.rounds import Rounds, Turn, aborted, deliver_picklable, refuse_cancel_option
+from saga_result._engine.values import shape
 from saga_result._local.awaiting import finish_timed, running_loop
 from saga_result._local.machine import jittered
 from saga_result._local.tasks import Tasks
@@ -130,6 +131,7 @@ __all__ = [
     "run_id_after_restart",
     "run_id_from",
     "running_loop",
+    "shape",
     "step_of",
     "steps_in",
     "type_name",

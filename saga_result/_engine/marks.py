@@ -1,6 +1,7 @@
 """What an operator is told of a stuck saga, and which decisions are open."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from returns.result import Success
@@ -9,6 +10,7 @@ from saga_result._core.outcomes import CANCELLATION, DEADLINE, EXCEPTION, ROLLBA
 from saga_result._core.report import Ended
 from saga_result._engine.memory import Answered, Memory
 from saga_result._engine.notes import Item, Mark, Remains, Verb
+from saga_result._errors import RollbackError
 from saga_result._model.keys import Place
 from saga_result._model.text import type_name
 from saga_result._stack.stack import undos
@@ -63,15 +65,19 @@ def ways_on(ended: Ended, memory: Memory, *, diverged: bool, forgotten: bool) ->
 
 def remains_of(ended: Ended, memory: Memory, since: float) -> Remains:
     failed = [each for each in memory.failures() if each.key not in ended.doubts and memory.is_last_word(each)]
-    in_doubt, standing = ended.doubts, undos(ended.end.pending._stack)
-    return {
-        "error": None if ended.end.error is None else type_name(ended.end.error),
+    errors = {each.key: type_name(each.reply.payload) for each in memory.failures()}
+    error, in_doubt, standing = ended.end.error, ended.doubts, undos(ended.end.pending._stack)
+    remains: Remains = {
+        "error": None if error is None else type_name(error),
         "since": since,
-        "in_doubt": _items((name, key) for key, name in in_doubt.items()),
-        "failed": _items((each.call.step.name, each.key) for each in failed),
+        "in_doubt": _items(((name, key) for key, name in in_doubt.items()), errors),
+        "failed": _items(((each.call.step.name, each.key) for each in failed), errors),
         "standing": [_standing(undo) for undo in standing[:MOST_ITEMS]],
         "omitted": sum(max(0, len(each) - MOST_ITEMS) for each in (in_doubt, failed, standing)),
     }
+    if isinstance(error, RollbackError) and error.cause is not None:
+        remains["cause"] = type_name(error.cause)
+    return remains
 
 
 def mark_of(ended: Ended, remains: Remains, ways: Ways, serial: int) -> Mark:
@@ -107,8 +113,11 @@ def undo_key(undo: Undo) -> str:
     return undo.keys.of_undo(undo.keys.run, undo.position, None, by_name=False).prefix
 
 
-def _items(steps: Iterable[tuple[str, str]]) -> list[Item]:
-    return [{"name": name, "key": key} for (name, key), _ in zip(steps, range(MOST_ITEMS), strict=False)]
+def _items(steps: Iterable[tuple[str, str]], errors: Mapping[str, str]) -> list[Item]:
+    return [
+        {"name": name, "key": key, "error": errors[key]} if key in errors else {"name": name, "key": key}
+        for name, key in islice(steps, MOST_ITEMS)
+    ]
 
 
 def _standing(undo: Undo) -> Item:

@@ -29,12 +29,14 @@ class Item(TypedDict):
     key: str | None  # None for an action of several steps.
     undo: NotRequired[str]
     undo_key: NotRequired[str]
+    error: NotRequired[str]  # The type of what it raised or refused with.
 
 
 class Remains(TypedDict):
     """What a saga has left. Each list is cut short, and `omitted` counts the rest."""
 
     error: str | None
+    cause: NotRequired[str]  # If that is a failed rollback, the type of what the rollback was for.
     since: float
     in_doubt: list[Item]
     failed: list[Item]  # Undos that refused, and steps that could not be started.

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from pydantic_core import PydanticSerializationError, to_jsonable_python
-
 from saga_result._engine.history import Moment, remains_in
 from saga_result._engine.notes import (
     HEADER,
@@ -22,6 +20,7 @@ from saga_result._engine.notes import (
     note_for,
     notes_in,
 )
+from saga_result._engine.values import fitted
 from saga_result._errors import OperatorError
 from saga_result._model.text import printable
 
@@ -39,14 +38,17 @@ class StuckStep:
     Attributes:
         name: The step's name.
         key: The idempotency key that its service saw. It is `None` for an action of several steps.
-        undo: For a step that stands, the name of the undo that would reverse it.
-        undo_key: For a step that stands, what the keys of that undo start with.
+        undo: The name of the undo that a rollback would run for it. A step in doubt has one only if it is a
+            precompensation.
+        undo_key: What the keys of that undo start with.
+        error: For a step that is in doubt or has failed, the type of its error, if that is known.
     """
 
     name: str
     key: str | None
     undo: str | None = None
     undo_key: str | None = None
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,10 @@ class StuckSaga:
             saga short, so that the lists hold only what was recorded.
         since: When it stopped, in UTC.
         error: The type of the error that stopped it, or how the engine did.
+        cause: If that error is a `RollbackError`, the type of the failure that the rollback was for.
         in_doubt: The steps that may or may not have taken effect.
         failed: The undos that refused, and the steps that could not be started.
-        standing: The steps that took effect and are not undone, the newest first.
+        standing: The steps whose undos are pending, the newest first. They took effect, unless they are in doubt too.
         omitted: How many steps were left out of those lists for their length.
         decisions: The decisions that are open. `stuck()` may offer one that `show`, which reads the history, finds
             closed.
@@ -82,6 +85,7 @@ class StuckSaga:
     state: Literal["stuck", "parked", "unknown"]
     since: datetime
     error: str | None
+    cause: str | None
     in_doubt: tuple[StuckStep, ...]
     failed: tuple[StuckStep, ...]
     standing: tuple[StuckStep, ...]
@@ -202,7 +206,9 @@ class Decisions:
         else:
             decision["at"] = mark["at"]
         if mark is not None and verb == "resolve":
-            decision["key"], decision["value"] = str(key), _checked_value(mark, str(key), value, id)
+            if key is None or key not in mark["resolvable"]:
+                raise OperatorError(f"{_named(str(key))} is not a key of {_named(id)} that can be resolved: see `show`")
+            decision["key"], decision["value"] = key, fitted(value, mark["resolvable"][key])
         if verb == "dismiss" and saga.state != "parked":
             return await self._engine.dismiss(workflow, decision)
         return await self._engine.deliver(workflow, mark, decision)
@@ -267,6 +273,13 @@ def bound_by(decisions: list[Decision], note: Note) -> Note:
 
 def _not_stuck(workflow: Workflow) -> OperatorError:
     state = "is running, and is not stuck" if workflow.active else "has no stuck saga"
+    header, notes = workflow.written.get(HEADER), notes_in(workflow.written).values()
+    if header and not workflow.active:
+        note = next((each for each in notes if each["run_id"] == header["run_id"]), note_for(header))
+        if "mark" in note or (header["open"] and workflow.halted):
+            state += ": it was dismissed"
+        else:
+            state += ": it was rolled back" if note.get("wholly_undone") else ": it was not rolled back"
     return OperatorError(f"the workflow {_named(workflow.id)} {state}")
 
 
@@ -294,8 +307,11 @@ def _saga(
     closed: Mapping[Verb, str],
     remark: str | None,
 ) -> StuckSaga:
-    def steps(items: list[Item]) -> tuple[StuckStep, ...]:
-        return tuple(StuckStep(each["name"], each["key"], each.get("undo"), each.get("undo_key")) for each in items)
+    standing = {each["key"]: each for each in remains["standing"] if each["key"] is not None}
+
+    def step(item: Item) -> StuckStep:
+        undone = item if item["key"] is None or "undo" in item else standing.get(item["key"], item)
+        return StuckStep(item["name"], item["key"], undone.get("undo"), undone.get("undo_key"), item.get("error"))
 
     stored = workflow.decision
     answers = stored is not None and (stored["run_id"], stored["serial"]) == (note["run_id"], mark and mark["serial"])
@@ -308,9 +324,10 @@ def _saga(
         state=state,
         since=datetime.fromtimestamp(remains["since"], UTC),
         error=remains["error"],
-        in_doubt=steps(remains["in_doubt"]),
-        failed=steps(remains["failed"]),
-        standing=steps(remains["standing"]),
+        cause=remains.get("cause"),
+        in_doubt=tuple(map(step, remains["in_doubt"])),
+        failed=tuple(map(step, remains["failed"])),
+        standing=tuple(map(step, remains["standing"])),
         omitted=remains["omitted"],
         decisions=tuple(verb for verb in VERBS if verb not in closed),
         closed=closed,
@@ -318,24 +335,6 @@ def _saga(
         resolvable=mark["resolvable"] if mark else {},
         remark=remark,
     )
-
-
-def _checked_value(mark: Mark, key: str, value: object, id: str) -> object:
-    from jsonschema import Draft202012Validator  # Slow to import, and a worker never needs it.
-
-    if key not in mark["resolvable"]:
-        raise OperatorError(f"{_named(key)} is not a key of {_named(id)} that can be resolved: `show` lists those")
-    try:
-        data = to_jsonable_python(value, by_alias=True)
-    except PydanticSerializationError:
-        raise OperatorError(f"a {type(value).__name__} cannot be written as JSON") from None
-    validator = Draft202012Validator(mark["resolvable"][key], format_checker=Draft202012Validator.FORMAT_CHECKER)
-    if (problem := next(validator.iter_errors(data), None)) is not None:
-        wanted = (
-            problem.message if problem.validator == "required" else f"{problem.validator} {problem.validator_value}"
-        )
-        raise OperatorError(printable(f"the value does not fit the step, at {problem.json_path}: {wanted}")[:400])
-    return data
 
 
 def _named(text: str) -> str:

@@ -42,4 +42,5 @@ def _checked(step: Step, validate: Callable[[TypeAdapter[Any]], object]) -> obje
         problems = "; ".join(f"{(*each['loc'], 'value')[0]}: {each['type']}" for each in error.errors()[:5])
     except PydanticUserError:
         problems = "its type cannot be built from JSON"
-    raise TypeError(f"the value does not fit the step {step.name!r} ({problems})")
+    expected = " or ".join(getattr(hint, "__name__", str(hint)) for hint in declared(step)[0])
+    raise TypeError(f"the value does not fit the step {step.name!r}, which gives {expected} ({problems})")

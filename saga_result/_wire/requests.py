@@ -21,8 +21,8 @@ class Requests:
         bound = {name for layer in layers(step.function) if isinstance(layer, partial) for name in layer.keywords}
         names = [name for name in inspect.signature(step.function).parameters if name not in bound]
         self.is_method = names[:1] in (["self"], ["cls"])
-        hints = hints_of(step.function)
         wanted = [*names[self.is_method :], "return"]
+        hints = hints_of(step.function, *wanted)  # Not that of a Database step's session, which is never sent.
         if missing := [name for name in wanted if name not in hints]:
             raise TypeError(
                 f"the step {step.name!r} needs annotations, so that what it takes and gives can be decoded; "

@@ -7,6 +7,7 @@ flat however deep the forks are.
 import inspect
 import json
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
@@ -67,7 +68,7 @@ def dumps(stack: Stack) -> str:
                 ahead += item.branches
             else:
                 entries.append(_written(item, callees))
-        written.append([dict(entry) for entry in entries])
+        written.append([vars(entry) for entry in entries])
     return json.dumps({"kind": _KIND, "version": _VERSION, "stacks": written})
 
 
@@ -104,12 +105,13 @@ def loads(text: str | bytes, steps: Iterable[object]) -> Stack:
         if builders.setdefault(name := step_of(build).name, build) != build:
             raise ValueError(f"two steps are named {name!r}: give one another name with @step(name=...)")
         check_bound(build)
-    stacks = _parsed(text).stacks
+    stacks, signature_of = _parsed(text).stacks, cache(inspect.signature)
     built: dict[int, Stack] = {}
     for index in reversed(range(len(stacks))):
         stack: Stack = None
         for entry in stacks[index]:
-            stack = push(stack, _fork(entry, built) if isinstance(entry, _Fork) else _undo(entry, builders))
+            item = _fork(entry, built) if isinstance(entry, _Fork) else _undo(entry, builders, signature_of)
+            stack = push(stack, item)
         built[index] = stack
     if len(built) > 1:
         raise ValueError("this dumped undo stack is damaged: a branch belongs to no fork")
@@ -143,14 +145,16 @@ def _fork(entry: _Fork, built: dict[int, Stack]) -> Fork:
     return Fork([built.pop(each) for each in branches], needs, entry.limit)
 
 
-def _undo(entry: _Undo, builders: dict[str, Callable[..., AnySaga]]) -> Undo:
+def _undo(
+    entry: _Undo, builders: dict[str, Callable[..., AnySaga]], signature_of: Callable[[Any], inspect.Signature]
+) -> Undo:
     if (build := builders.get(entry.step)) is None:
         raise ValueError(f"this undo stack needs the step {entry.step!r}: add it to `steps`")
     step, undo = step_of(build), Undo()
     try:
         args, kwargs = requests_of(step).unpack(entry.request)
         own = {name: value for name, value in kwargs.items() if name != AS_FENCE or step.store is None}
-        inspect.signature(build).bind(*args, **own)
+        signature_of(build).bind(*args, **own)
     except Exception as error:
         raise ValueError(f"the stored arguments do not fit the step {entry.step!r}: {error}") from error
     call = build(*args, **kwargs)

@@ -60,7 +60,7 @@ from saga_result.dbos._notes import (
 )
 from saga_result.dbos._slots import Slots
 from saga_result.dbos._start import Start
-from saga_result.dbos._waits import FOR_EVER, is_wait, pass_over, wait
+from saga_result.dbos._waits import FOR_EVER, is_recv, is_wait, pass_over, wait
 from saga_result.dbos._watch import Stopped, watched
 
 POLL = 0.05  # Seconds. A running saga looks for a rollback after each attempt, but no more often than this.
@@ -159,6 +159,7 @@ class Checkpoints(Rounds, Recovering):
         if slot.step_id < self._stored or stops(self._request):
             pass_over(call)
         else:
+            self._warn_of_dropped_messages(call)
             deadline = (self.time_of_clock() or began) + (call.timeout or inf)
             try:
                 reply = await watched(partial(wait, call, began, deadline), self._past.status, stops)
@@ -167,6 +168,12 @@ class Checkpoints(Rounds, Recovering):
         slot = DBOS.reserve_step()
         self._last, end = slot.step_id, partial(self.record, turn, _Waited(began, reply))
         return Reply(DONE, await self._slots.fill(slot, f"{WAITED} {call.place.key}", end))
+
+    def _warn_of_dropped_messages(self, call: Call) -> None:
+        was_rewound = (self.was_stuck and not self.parks) or "halt" in self._past.written.get(HEADER, {})
+        if was_rewound and is_recv(call):
+            dropped = "DBOS drops unread messages when a workflow is reopened: if one was sent before, send it again"
+            call.warn(f"is waiting for a message on {printable(call.args[0])}. {dropped}")
 
     def _asks_to_stop(self, request: Decision | None, *, halted: bool = False) -> bool:
         if request is None or (request["verb"], request["run_id"]) != ("rollback", self._id):

@@ -85,12 +85,16 @@ def _wait(name: str, how: object, gives: Any) -> Callable[..., Saga[Any, Never]]
 
 
 def is_wait(call: Call) -> bool:
-    return call.step.engine is _SLEEP or call.step.engine is _RECV
+    return call.step.engine is _SLEEP or is_recv(call)
+
+
+def is_recv(call: Call) -> bool:
+    return call.step.engine is _RECV
 
 
 def pass_over(call: Call) -> None:
     """Use up the checkpoints that `wait` would: those of a message and of its timer."""
-    for _ in range(2 if call.step.engine is _RECV else 0):
+    for _ in range(2 if is_recv(call) else 0):
         DBOS.reserve_step()
 
 

@@ -25,8 +25,8 @@ from saga_result._engine import (
     Moment,
     Note,
     StuckSaga,
-    Verb,
     Workflow,
+    bound_by,
     notes_in,
     of_saga_types,
     printable,
@@ -237,7 +237,7 @@ class Namespace(Engine):
             written = {**written, HEADER: {**written[HEADER], "halt": halt}}
         if current.run.status in (Status.TERMINATED, Status.TIMED_OUT) and _marked(written):
             unheard = await self._signals(await history_of(self._client, run.id, current.run.run_id))
-            written = {**written, **{key: _bound_by(unheard, note) for key, note in _marked(written).items()}}
+            written = {**written, **{key: bound_by(unheard, note) for key, note in _marked(written).items()}}
         marks: list[tuple[str | None, int | None]]
         marks = [(note["run_id"], note["mark"]["serial"]) for note in _marked(written).values()]
         marks = marks or [(written.get(HEADER, {}).get("run_id"), None)]
@@ -332,19 +332,6 @@ def _base(noted: Noted) -> str:
 
 def _marked(written: dict[str, Any]) -> dict[str, Note]:
     return {key: note for key, note in notes_in(written).items() if "mark" in note}
-
-
-def _bound_by(decisions: list[Decision], note: Note) -> Note:
-    """The run was ended before it acted on a decision. One that told of work done by hand must not be contradicted."""
-    mark = note["mark"]
-    answers = (
-        each["verb"] for each in decisions if (each["run_id"], each["serial"]) == (note["run_id"], mark["serial"])
-    )
-    if (verb := next(answers, None)) not in ("resolve", "dismiss"):
-        return note
-    why = f"{verb} was decided, and the workflow was ended before it took effect. Give it again"
-    others: tuple[Verb, ...] = ("retry", "rollback") if verb == "resolve" else ("retry", "rollback", "resolve")
-    return {**note, "mark": {**mark, "closed": {**dict.fromkeys(others, why), **mark["closed"]}, "remark": why}}
 
 
 def _taken_over(written: dict[str, Any], *, by_operator: bool) -> dict[str, Any]:

@@ -162,6 +162,32 @@ def test_a_message_is_stood_in_for_and_so_is_its_timeout(is_durable):
     assert "recv reaches its timeout" in failure(Forgetful.setup, durable=is_durable).findings[0].details
 
 
+@dataclass(frozen=True)
+class Veto:
+    rejected: bool
+
+
+@pytest.mark.parametrize("is_durable", [False, True])
+def test_each_choice_in_a_message_is_tried(is_durable):
+    class Vetoed(Approval):
+        @saga
+        def main(self):
+            yield from self.payment()
+            if (yield from dbos.recv("veto", Veto)).rejected:
+                yield from self.give_up()
+            yield from self.go_on()
+
+        def go_on(self):
+            return self.ship()
+
+    class Forgetful(Vetoed):
+        def go_on(self):
+            return self.invoice(5).bind(lambda _: fail("changed our mind"))
+
+    assert "ship" in check_saga(Vetoed.setup, durable=is_durable).steps
+    assert "recv gets Veto(rejected=False)" in failure(Forgetful.setup, durable=is_durable).findings[0].details
+
+
 def test_a_wait_counts_against_the_deadline():
     class Hurried(Approval):
         def options(self):

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from returns.result import Success
 
-from saga_result import RolledBack
+from saga_result import RolledBack, with_precompensation
 from tests.recovery.conftest import DBOS
-from tests.recovery.services import Receipt, payout, screen, services
+from tests.recovery.services import Receipt, debit, payout, refund, screen, services
 
 ENGINES = [DBOS[0], *DBOS[2:], "temporal"]
 PAID = Success(Receipt("credit"))
@@ -49,7 +49,7 @@ def test_list_show_and_resolve(engine):
     assert "does not fit" in refusal(command(*engine.arguments, "resolve", id, key, "--value", '{"what": 5}'))
     assert command(*engine.arguments, "resolve", id, key, "--value", '{"what": "credit"}').returncode == 0
     assert engine.outcome(id) == PAID
-    assert "has no stuck saga" in refusal(command(*engine.arguments, "retry", id))
+    assert "has no stuck saga: it was not rolled back" in refusal(command(*engine.arguments, "retry", id))
     assert command(*engine.arguments, "list").stdout == "No saga is stuck.\n"
 
 
@@ -89,3 +89,28 @@ def test_an_engine_that_cannot_be_reached_gets_one_line(engine, tmp_path):
     for url, why in [("sqlite:///{}/empty.sqlite", "no such table"), ("sqlite:///{}/typo", "no SQLite"), ("{}", "URL")]:
         assert why in refusal(command("--dbos", url.format(tmp_path), "list"))
     assert not (tmp_path / "typo").exists()
+
+
+def test_show_says_which_step_in_doubt_a_rollback_would_undo(engine):
+    services.losing_replies = {"debit"}
+    id = engine.strand(lambda: with_precompensation(debit(), refund()))
+    [doubt] = engine.find(id).in_doubt
+    assert (doubt.undo, doubt.error) == ("refund", "TimeoutError")
+    assert "rollback runs its undo, refund: do NOT reverse it by hand" in command(*engine.arguments, "show", id).stdout
+    assert "use --value" in refusal(command(*engine.arguments, "resolve", id, doubt.key))
+    engine.operator.roll_back(id)
+    engine.outcome(id)
+    assert services.effects == ["debit", "refund"]
+    assert "it was rolled back" in refusal(command(*engine.arguments, "show", id))
+
+
+def test_show_names_the_errors_of_a_failed_rollback_and_the_keys_to_resolve(engine):
+    services.refusing, services.down = {"credit"}, {"refund"}
+    id = engine.strand()
+    stuck = engine.find(id)
+    assert (stuck.error, stuck.cause, stuck.in_doubt[0].error) == ("RollbackError", "No", "ConnectionError")
+    assert stuck.in_doubt[0].undo is None
+    listed = command(*engine.arguments, "show", id).stdout.partition("Keys for resolve")[2]
+    assert stuck.resolvable and all(key in listed for key in stuck.resolvable)
+    engine.operator.dismiss(id)
+    assert "it was dismissed" in refusal(command(*engine.arguments, "show", id))

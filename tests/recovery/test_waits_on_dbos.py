@@ -127,6 +127,17 @@ def test_a_message_that_does_not_fit_is_for_an_operator(engine, verb):
     assert (engine.outcome(id), services.effects) == (PAID, ["debit", "credit"])
 
 
+def test_a_wait_says_that_reopening_has_dropped_its_message(engine, caplog):
+    services.down = {"debit"}
+    id = engine.strand(payout_after(approval))
+    Dbos.send(id, Approval("ann"), "approval")
+    services.down = set()
+    engine.operator.retry(id)
+    eventually(lambda: "is waiting for a message on approval. DBOS drops unread messages" in caplog.text)
+    Dbos.send(id, Approval("ann"), "approval")
+    assert engine.outcome(id) == PAID
+
+
 @pytest.mark.parametrize("verb", ["retry", "roll_back"])
 def test_a_wait_that_dbos_cancels_is_listed(engine, verb):
     id = waiting(engine, payout_after(approval))

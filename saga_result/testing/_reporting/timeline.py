@@ -12,6 +12,7 @@ from saga_result.testing._reporting.report import counted
 from saga_result.testing._trying.plans import Fault
 from saga_result.testing._trying.records import Delivery, Trial
 from saga_result.testing._trying.snapshots import shown, shown_path
+from saga_result.testing._trying.waits import is_timeout
 
 _MOST_LINES = 24
 _WIDEST = 50
@@ -107,7 +108,9 @@ def _state(delivery: Delivery) -> str:
     if delivery.fault is Fault.LATE:
         return "lands late" if delivery.echo else "times out"
     if delivery.site.step.waits:
-        return "times out" if strike or not delivery.done else "waited"
+        if not delivery.done or (strike and is_timeout(delivery.site.args, delivery.reply)):
+            return "times out"
+        return f"gets {shown(delivery.reply.payload)}" if strike else "waited"
     if delivery.done:
         return ("undone" if delivery.site.undo else "done") + (" again" if delivery.echo else "")
     if delivery.reply is not delivery.own:

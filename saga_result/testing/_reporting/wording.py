@@ -10,6 +10,7 @@ from saga_result.testing._reporting.timeline import call_names, timeline
 from saga_result.testing._trying.plans import LETTERS, Fault, run_id_of
 from saga_result.testing._trying.records import Delivery, Trial
 from saga_result.testing._trying.snapshots import CLASS, Difference, Members, shown, shown_path
+from saga_result.testing._trying.waits import is_timeout
 
 _MOST_FINDINGS = 5
 _MOST_DIFFERENCES = 6
@@ -90,7 +91,7 @@ def _fault(trial: Trial, struck: Delivery) -> str:
     when = "and waited for" if struck.ran else "before its effect"
     words = _FAULTS[strike.kind].format(error=shown(error), kind=type_name(error), when=when)
     if struck.site.step.waits:
-        words = "reaches its timeout"
+        words = "reaches its timeout" if is_timeout(struck.site.args, struck.reply) else f"gets {shown(error)}"
     elif strike.halfway:
         words = f"crashes at its fault point {strike.moment}{'' if struck.heard else ', and is delivered again'}"
     lasting = sum(each.strike == strike and not each.echo for each in trial.deliveries) > 1

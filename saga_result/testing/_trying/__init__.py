@@ -5,6 +5,7 @@ frontier               Which faults to try next.
 lab                    Conducts a trial. Start here.
 player                 The runner: it takes one run as far as its next steps, and waits.
 saboteur, menu         Answer a step, for real or with a fault. `values` builds the errors.
+waits                  Stand in for an engine's waits.
 points                 `fault_point`, a place for a fault inside a step.
 recovery               Stores answers as an engine would, and replays a run on them.
 orders, turns          The orders in which branches, and runs, can take turns.

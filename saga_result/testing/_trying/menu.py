@@ -8,6 +8,7 @@ from saga_result._model.step import Reply, Step, Verdict, declared, step_of
 from saga_result.testing._trying.plans import Fault, Strike
 from saga_result.testing._trying.records import Delivery, Site
 from saga_result.testing._trying.values import Maker, examples_of, exception_of
+from saga_result.testing._trying.waits import other_answers
 
 V_co = TypeVar("V_co", covariant=True)
 
@@ -60,9 +61,8 @@ class Menu:
 
     def variants(self, kind: Fault, site: Site, policy: Policy, halfway: bool = False) -> list[Variant]:
         undoing = site.undo is not None
-        if site.step.waits:  # It has no effect. The one other answer that it can give is that its timeout came first.
-            has_timeout = len(site.args) > 1 and site.args[-1] is not None
-            return [Variant(None)] if kind is Fault.REFUSAL and has_timeout else []
+        if site.step.waits:
+            return list(map(Variant, other_answers(site))) if kind is Fault.REFUSAL else []
         if halfway and kind is (Fault.UNDO_FAILURE if undoing else Fault.CRASH):
             crashes = _exceptions(site, policy)
             return crashes if undoing else [*crashes, Variant(crashes[0].reply, twice=True)]

@@ -4,22 +4,21 @@ import os
 from collections.abc import Awaitable, Callable, Container
 from contextvars import Context
 from math import inf
-from types import NoneType
 from typing import NamedTuple
 
 from saga_result._core.attempt import Call
 from saga_result._core.surroundings import Scope
 from saga_result._model.database import key_prefix
 from saga_result._model.saga import Catch
-from saga_result._model.step import DONE, RAISED, REFUSED, TIMED_OUT, Reply, Step, declared
+from saga_result._model.step import RAISED, REFUSED, Reply
 from saga_result.testing._trying import points
 from saga_result.testing._trying.atlas import outwards
 from saga_result.testing._trying.menu import Menu, Variant
 from saga_result.testing._trying.plans import Fault, Strike
 from saga_result.testing._trying.player import Player, Request
 from saga_result.testing._trying.records import Delivery, Site, Story, Trial
-from saga_result.testing._trying.values import examples_of
 from saga_result.testing._trying.waiting import Waiter
+from saga_result.testing._trying.waits import waited
 
 _SHOWN_ATTEMPTS = 3  # After these, a lasting fault is only repeated, or lifts if the retries would never end.
 _MOST_ATTEMPTS = 200  # After these, no step is retried.
@@ -56,7 +55,7 @@ class Saboteur:
         strike, variant = self._lasting.get(site.position) or self._strike(site)
         delivery = Delivery(site, len(story.ends), strike)
         if call.step.waits:
-            delivery.reply = _waited(player, call, timed_out=strike is not None)
+            delivery.reply = waited(player, call, variant.reply)
             return await self._record(delivery)
         reply = await self._deliver(delivery, request, variant)
         for each in [each for each in self._in_flight if each.sent.strike and each.sent.strike.moment]:
@@ -157,21 +156,3 @@ def _caught_around(scope: Scope | None) -> tuple[type[Exception], ...]:
         if type(each.node) is Catch:
             kinds += each.node.kinds
     return kinds
-
-
-def _waited(player: Player, call: Call, *, timed_out: bool) -> Reply:
-    """Stand in for `sleep(seconds)`, `wait_until(condition, timeout)` or `recv(topic, timeout)`. The clock moves."""
-    is_sleep = len(call.args) == 1
-    seconds = call.args[-1] if is_sleep or timed_out else 0.0
-    player.time += min(seconds, call.timeout or inf)
-    if seconds > (call.timeout or inf):
-        return Reply(TIMED_OUT, TimeoutError("the saga's deadline came first"))
-    if callable(call.args[0]):
-        return Reply(DONE, not timed_out)
-    return Reply(DONE, None if is_sleep or timed_out else _message_for(call.step))
-
-
-def _message_for(wait: Step) -> object:
-    """The last example of its type, which for a `bool` is True. So is a message of no type."""
-    examples = next((examples_of(hint) for hint in declared(wait)[0] if hint is not NoneType), [])
-    return examples[-1]() if examples else True
