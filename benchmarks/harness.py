@@ -27,8 +27,8 @@ class Target(NamedTuple):
     met: Callable[[float, float], bool]
 
 
-def at_most(ratio: float, note: str = "") -> Target:
-    return Target(f"≤ {ratio:g} {note}".rstrip(), lambda ours, theirs: ours <= ratio * theirs)
+def at_most(ratio: float) -> Target:
+    return Target(f"≤ {ratio:g}", lambda ours, theirs: ours <= ratio * theirs)
 
 
 def under(limit: float, unit: str) -> Target:

@@ -95,7 +95,8 @@ def _pipelines_and_mixed_steps() -> Iterator[Row]:
         ("`async def` under `run`", ours.blocking, ours.body, ASYNC, "`asyncio.run`", baselines.asyncio_run),
     ):
         for numbers in SUCCESSES:
-            yield _by_hand(numbers, how, partial(runner, build, steps), against, baseline, at_most(2))
+            target = at_most(1.5 if build is ours.pipeline else 2)
+            yield _by_hand(numbers, how, partial(runner, build, steps), against, baseline, target)
 
 
 def _branches() -> Iterator[Row]:

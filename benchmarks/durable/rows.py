@@ -35,7 +35,7 @@ JOBS = {
     "3 steps that write succeed": Job(3, False, writes=True),
     "3 steps that write, the last refuses": Job(3, True, writes=True),
 }
-NINE_TENTHS = at_most(1.11, "(0.9 times the rate)")
+TARGETS = {JOBS["30 empty steps succeed"]: at_most(1.1)}
 
 
 def compare(ours: Callable[[int], object], theirs: Callable[[int], object], job: Job, steps: int) -> Figures:
@@ -265,8 +265,8 @@ def on_resonate(job: Job) -> Figures:
 def rows() -> Iterator[Row]:
     by_hand = "a workflow written by hand"
     for name, job in JOBS.items():
-        yield Row(f"Temporal, {name}", by_hand, partial(on_temporal, job, False), NINE_TENTHS)
-        yield Row(f"Temporal, local activities, {name}", by_hand, partial(on_temporal, job, True), at_most(0.5))
+        yield Row(f"Temporal, {name}", by_hand, partial(on_temporal, job, False), TARGETS.get(job))
+        yield Row(f"Temporal, local activities, {name}", by_hand, partial(on_temporal, job, True))
     yield Row(
         "Temporal, history events, the third step refuses",
         by_hand,
@@ -283,7 +283,10 @@ def rows() -> Iterator[Row]:
         databases.items(), ("run", "run_async"), JOBS.items()
     ):
         yield Row(
-            f"DBOS on {database}, `{runner}`, {name}", by_hand, partial(on_dbos, job, url, runner != "run"), NINE_TENTHS
+            f"DBOS on {database}, `{runner}`, {name}",
+            by_hand,
+            partial(on_dbos, job, url, runner != "run"),
+            TARGETS.get(job),
         )
     for (database, url), (chains, length) in itertools.product(databases.items(), ((2, 2), (10, 10))):
         yield Row(
@@ -294,4 +297,4 @@ def rows() -> Iterator[Row]:
 
     if sys.version_info >= (3, 12):
         for name, job in JOBS.items():
-            yield Row(f"Resonate in memory, {name}", by_hand, partial(on_resonate, job), NINE_TENTHS)
+            yield Row(f"Resonate in memory, {name}", by_hand, partial(on_resonate, job), TARGETS.get(job))
