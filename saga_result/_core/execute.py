@@ -88,7 +88,7 @@ async def _finish(lane: Lane, runner: Runner, outcome: Outcome) -> tuple[Outcome
     run, cause, unwound_for, reverse = lane.run, None, None, None
     try:
         if runner.durable and run.abort is None:
-            await runner.flush(run)
+            await runner.flush(run, outcome)
         outcome = cancellation.overtake(lane, outcome)
         if runner.tracer is not None:
             runner.tracer.scope_ended(None, outcome, lane.stack, None)

@@ -9,6 +9,7 @@ from saga_result._core.attempt import Call
 from saga_result._core.group import Group
 from saga_result._core.host import Host
 from saga_result._core.lane import Lane
+from saga_result._core.outcomes import Outcome
 from saga_result._core.report import Ended
 from saga_result._core.run import Run
 from saga_result._model.saga import AnySaga
@@ -53,7 +54,7 @@ class Runner(Host):
     def guard(self, run: Run) -> None:
         """From now to the run's end, keep a signal from being raised in the middle of the core's own code."""
 
-    async def flush(self, run: Run) -> None:
+    async def flush(self, run: Run, outcome: Outcome) -> None:
         """The saga has ended. A durable runner makes sure that what it has done cannot be forgotten."""
 
     async def recover(self, ended: Ended, go_again: Callable[[AnySaga], Awaitable[Ended]]) -> Ended:

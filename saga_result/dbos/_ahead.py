@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from saga_result._engine import DONE, REFUSED, UNSENT, Call, Item, Reply, Run
-from saga_result.dbos._notes import Begun, Flight
+from saga_result.dbos._notes import FLIGHT, Begun, Flight
 from saga_result.dbos._start import Start
 
 _MOST_GUESSES = 100  # In one write.
@@ -34,6 +34,9 @@ class Ahead:
         self._doubted = [each for each in self._inherited.values() if "doubted_at" in each]
         self._doubted_up_to = 0
         self._running: dict[str, Begun] = {}
+        self._undoing: set[str] = set()
+        stored = start.past.written.get(FLIGHT, {}).get("undoing", ())
+        self.owed = {key for key in stored if key.startswith(start.run_id) and key not in start.past.kept}  # Undos.
         self._expected: deque[tuple[str, str]] = deque()
         self._latest = ""  # The key of the step that the expected ones follow.
         self._succeeded: str | None = None  # The same, without the run's id, once that step has succeeded.
@@ -42,7 +45,8 @@ class Ahead:
         self.changed = False
         unanswered = {**self._inherited, **self._running}
         steps = self._doubted + [each for each in unanswered.values() if "doubted_at" not in each]
-        return {"after": after, "steps": steps, "latest": self._latest, "then": list(self._expected)}
+        undoing, then = sorted(self._undoing | self.owed), list(self._expected)
+        return {"after": after, "steps": steps, "latest": self._latest, "then": then, "undoing": undoing}
 
     def begin(self, call: Call) -> None:
         key, acts = call.place.key, call.lane.undoing is None and not call.step.waits
@@ -54,10 +58,14 @@ class Ahead:
             self._expected, self.changed = deque(self._guesses(step[1]) if step else ()), True
         if acts:
             self._running[key], self._latest = {"name": call.step.name, "key": key}, key
+        elif call.lane.undoing is not None and not call.step.waits:
+            self._undoing.add(key)  # An unwind begins with a write anyway, and after that its checkpoints show it.
+            self.owed.discard(key)
 
     def end(self, call: Call, reply: Reply) -> None:
         key = call.place.key
         self._running.pop(key, None)
+        self._undoing.discard(key)
         self._succeeded = key.removeprefix(self._run_id) if reply.verdict is DONE and _can_be_guessed(call) else None
         if self._inherited and reply.verdict is not UNSENT:
             self._inherited.pop(key, None)

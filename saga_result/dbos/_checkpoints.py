@@ -23,11 +23,13 @@ from saga_result._engine import (
     Caller,
     Decision,
     Ended,
+    Failed,
     GoAgain,
     Header,
     Item,
     Mark,
     NamedKeys,
+    Outcome,
     Recovering,
     Reply,
     Rounds,
@@ -97,10 +99,19 @@ class Checkpoints(Rounds, Recovering):
             self._ahead.end(call, reply)
         return reply
 
-    async def flush(self, run: Run) -> None:
+    async def flush(self, run: Run, outcome: Outcome) -> None:
+        if not isinstance(outcome, Failed):
+            self._refuse_to_go_forward()
         self._ahead.finish(run)
         self._ahead.doubt(self._last, caught_up=self.may_write())
         self.writes_success |= self._ahead.changed
+
+    def _refuse_to_go_forward(self) -> None:
+        if self._ahead.owed and not self._asks_to_stop(self._request, halted=True):
+            raise RuntimeError(
+                f"the saga {self.header['name']!r} was cut short in an undo, and its code now goes forward instead, so "
+                "no step ran: bring back the old code and retry it, or roll it back"
+            )
 
     def unanswered(self) -> list[Item]:
         return self._ahead.in_doubt()
@@ -109,7 +120,10 @@ class Checkpoints(Rounds, Recovering):
         """The waits of a round come after its steps, one by one. They all count from its start."""
         began, replies = time.time(), {}
         if slots := [(turn, DBOS.reserve_step()) for turn in turns if not is_wait(turn.call)]:
-            if self._ahead.changed and any(slot.step_id not in self._filled for _, slot in slots):
+            is_new = any(slot.step_id not in self._filled for _, slot in slots)
+            if is_new and not any(turn.call.lane.undoing for turn in turns):
+                self._refuse_to_go_forward()
+            if is_new and self._ahead.changed:
                 await merge_attributes(self.workflow_id, self._attributes({}))
             self._last = slots[-1][1].step_id
             made = await self._slots.attempt(slots, self.record)

@@ -49,6 +49,7 @@ class Flight(TypedDict):
     steps: list[Begun]
     latest: str  # The key of the step that was begun last.
     then: list[tuple[str, str]]  # The steps expected after it: their names, and their keys without the run's id.
+    undoing: NotRequired[list[str]]  # The keys of the undos' steps that were begun.
 
 
 class AttemptFailed(Exception):

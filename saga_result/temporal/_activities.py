@@ -16,6 +16,7 @@ from saga_result._engine import (
     UNSENT,
     Call,
     Durable,
+    Outcome,
     Reply,
     Run,
     Tasks,
@@ -94,7 +95,7 @@ class Activities(Durable, Tasks):
         finally:
             del self._in_line[call]
 
-    async def flush(self, run: Run) -> None:
+    async def flush(self, run: Run, outcome: Outcome) -> None:
         # If a cancellation has come meanwhile, the server rejects a task that would close the workflow, and with it
         # the record of its local activities. They could then not be undone.
         if self._activities.held and run.policy.compensate_on_cancel:

@@ -62,8 +62,11 @@ def pay():
         yield from post("screen")
     if "approve" in WORDS and not (yield from dbos.recv("approval", bool, timeout=timedelta(days=3))):
         yield from fail("not approved")
+    if "give-up-early" in WORDS:
+        yield from fail("early")
     yield from undoable("fee")
-    return (yield from post("credit"))
+    paid = yield from post("credit")
+    return (yield from fail("late")) if "give-up-late" in WORDS else paid
 
 
 def is_waiting():

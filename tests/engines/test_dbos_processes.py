@@ -83,6 +83,25 @@ def test_a_step_that_a_kill_cut_short_is_in_doubt_if_a_deploy_puts_a_refusal_bef
         assert (payout.effects()[2:], payout.operator.stuck()) == (["unreserve"], [])
 
 
+@pytest.mark.parametrize(
+    ("old", "undo", "verb"),
+    [
+        ("give-up-early", "undebit", "retry"),
+        ("give-up-early", "undebit", "roll_back"),
+        ("give-up-late", "unfee", "retry"),
+    ],
+)
+def test_a_saga_that_was_killed_in_its_first_undo_does_not_go_forward_after_a_deploy(payout, old, undo, verb):
+    payout.work(f"{old} start die-in-{undo}")
+    before = payout.effects()
+    assert payout.work("").stdout == ""
+    assert (payout.effects(), [each.state for each in payout.operator.stuck()]) == (before, ["unknown"])
+    getattr(payout.operator, verb)("payout")
+    payout.work(old if verb == "retry" else "")
+    assert [each for each in payout.effects() if each.startswith("un")][-2:] == ["undebit", "unreserve"]
+    assert (payout.effects().count(undo), payout.operator.stuck()) == (1, [])
+
+
 def test_a_step_that_a_kill_cut_short_stays_known_through_a_second_kill(payout):
     payout.work("start die-in-debit")
     payout.work("screen-early die-in-screen")
