@@ -20,7 +20,7 @@ from returns.result import Failure, Result, Success
 
 from saga_result import Retry, dbos, fail, parallel, saga, step, step_info, with_compensation
 
-URL, LEDGER, *WORDS = sys.argv[1:]
+URL, LEDGER, *WORDS = sys.argv[1:] if __name__ == "__main__" else ("", "")  # pytest imports it for doctests.
 reached, destroyed = threading.Event(), threading.Event()
 
 
