@@ -45,7 +45,7 @@ class Target(NamedTuple):
             temporal, dbos = os.environ.get("TEMPORAL_ADDRESS"), os.environ.get("DBOS_SYSTEM_DATABASE_URL")
         try:
             if temporal and not dbos:
-                from saga_result.temporal._operator import connect as to_temporal
+                from saga_result.temporal._namespace import connect as to_temporal
 
                 return to_temporal(temporal), asyncio.run
             if dbos and not temporal:

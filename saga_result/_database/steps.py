@@ -35,7 +35,7 @@ def database_step(
     wrapper.__signature__ = signature
     build: Any = step(wrapper, **options)
     definition = step_of(build)
-    definition.store, definition.mode = store, Mode.TIMED
+    definition.store, definition.mode = store, Mode.NEVER
     return build
 
 

@@ -27,10 +27,11 @@ from saga_result._engine.notes import (
     run_id_after_restart,
     run_id_from,
 )
-from saga_result._engine.operator import Decisions, Engine, StuckSaga, StuckStep, Workflow, bound_by
+from saga_result._engine.operator import Decisions, Engine, Workflow, bound_by
 from saga_result._engine.recovering import GoAgain, Recovering
 from saga_result._engine.remote import RemoteAttempt, request_for, worker_retries
 from saga_result._engine.rounds import Rounds, Turn, aborted, deliver_picklable, refuse_cancel_option
+from saga_result._engine.stuck import StuckSaga, StuckStep
 from saga_result._engine.values import shape
 from saga_result._local.awaiting import finish_timed, running_loop
 from saga_result._local.machine import jittered

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from saga_result._engine.marks import MOST_ITEMS
 from saga_result._engine.notes import Item, Remains
-from saga_result._model.keys import _spelled
+from saga_result._model.keys import spelled
 
 W = TypeVar("W")
 
@@ -46,7 +46,7 @@ def moment(time: datetime, step: str, key: str, state: Ending) -> Moment | None:
 
 def is_of_undo(step: str, key: str) -> bool:
     """A forward step's key has its name where an undo's has the mark, and a name such as "u1" reads like that."""
-    return _UNDO.match(key) is not None and not key.startswith(f"{_spelled(step)}-", 33)
+    return _UNDO.match(key) is not None and not key.startswith(f"{spelled(step)}-", 33)
 
 
 def remains_in(timeline: Sequence[Moment], run_id: str | None, error: str | None, since: float) -> Remains:

@@ -32,6 +32,10 @@ class State(Enum):
     UNDO_FAILED = "undo failed"
 
 
+STARTS = (State.RUNNING, State.UNDOING)
+FAULTS = (State.IN_DOUBT, State.UNDO_FAILED)
+
+
 class LaneInfo(NamedTuple):
     """A sequence of steps within a run: the run itself, one branch, or one undo."""
 

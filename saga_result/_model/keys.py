@@ -182,7 +182,7 @@ class NamedKeys(Keys):
         return prefix if len(prefix) <= _LONGEST_NAMED_LANE else _shortened(prefix)
 
     def of_step(self, place: Place) -> Position:
-        return self._occurrence(_spelled(place.name))
+        return self._occurrence(spelled(place.name))
 
     def of_push(self, number: Position, last: Place | None) -> Position:
         # Two undos of one step may be pushed by different lanes, so it is the step's own lane that counts them.
@@ -211,7 +211,7 @@ def _digest(text: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _spelled(name: str) -> str:
+def spelled(name: str) -> str:
     """A name in the letters that a key may have. The digits keep two names that read alike apart."""
     letters = "".join(char if char.isascii() and char.isalnum() else "-" for char in name[-32:])
     return f"{letters}-{_digest(name)[:8]}"

@@ -21,7 +21,7 @@ class Mode(Enum):
 
     SYNC = auto()
     ASYNC = auto()
-    TIMED = auto()  # It cannot, because it needs a clock, or its store must be asked first.
+    NEVER = auto()  # It cannot, because it needs a clock, or its store must be asked first.
 
 
 class Verdict(Enum):
@@ -88,7 +88,7 @@ class Step:
         self.timeout = timeout
         self.fails = fails
         self.is_async = is_async(function)
-        self.mode = Mode.TIMED if timeout or (retry and retry.within) else Mode.ASYNC if self.is_async else Mode.SYNC
+        self.mode = Mode.NEVER if timeout or (retry and retry.within) else Mode.ASYNC if self.is_async else Mode.SYNC
         self.waits = False  # Whether it is an engine's wait, which has no effect and so is never in doubt.
         self.store: Store | None = None
         self.engine: object = None  # An engine's own note on how to run this step.

@@ -14,7 +14,7 @@ from sqlalchemy.exc import ArgumentError
 from saga_result import OperatorError
 from saga_result._engine import Decisions, printable
 from saga_result.dbos._notes import AttemptFailed
-from saga_result.dbos._operator import SystemDatabase
+from saga_result.dbos._system_database import SystemDatabase
 
 
 class _NoUserClasses(pickle.Unpickler):

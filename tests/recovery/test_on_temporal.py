@@ -9,7 +9,7 @@ from temporalio.common import RetryPolicy
 
 from saga_result import DeadlineExceeded, OperatorError, RestartRefused, RolledBack, saga, temporal, with_compensation
 from saga_result._engine import notes_in
-from saga_result.temporal._operator import Namespace
+from saga_result.temporal._namespace import Namespace
 from tests.recovery.conftest import TEMPORAL
 from tests.recovery.engines import eventually
 from tests.recovery.services import PLANS, Receipt, credit, debit, refund, services
