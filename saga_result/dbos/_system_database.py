@@ -31,10 +31,12 @@ from saga_result.dbos._notes import (
     ACTIVE,
     DECISION,
     DISMISSED,
+    FLIGHT,
     HEARING,
     OPEN,
     STUCK,
     WAITING,
+    begun_in,
     is_forked_copy,
     is_ours,
     may_have_run_before,
@@ -109,14 +111,19 @@ class SystemDatabase(Engine):
             return _HALTED.get(row.status, "failed") if row.status in _FAILED else None
         if "halt" in header:
             return _HALTED.get(row.status) or header["halt"]["error"]
-        # A saga that succeeds at the first go writes nothing at its end, so it is still open after that.
-        if not header["open"] or not (row.status in _HALTED or (row.status == "ERROR" and may_have_run_before(row))):
+        if not header["open"] or row.status not in _FAILED:
             return None
         steps = self._steps(row.workflow_id)
         ours = [step["function_name"] for step in steps if is_ours(step)]
-        has_begun = any(header["run_id"] in name for name in ours)
-        went_on = has_begun and not is_ours(steps[-1]) and not ours[-1].startswith(WAITING)
-        return None if went_on else _HALTED.get(row.status, "failed before it got back to the saga")
+        # A saga that succeeds at the first go writes nothing at its end, so it is still open after that.
+        has_note = any(note["run_id"] == header["run_id"] for note in notes_in(written).values())
+        is_waiting = bool(ours) and ours[-1].startswith(WAITING)
+        went_on = any(header["run_id"] in name for name in ours) and not is_ours(steps[-1])
+        # A workflow from a queue shows no sign of a rewind, so look for what a saga that ended would not have left.
+        is_cut_short = row.status in _HALTED or may_have_run_before(row) or _was_left_unfinished(written, steps)
+        if has_note or is_waiting or (is_cut_short and not went_on):
+            return _HALTED.get(row.status, "failed before it got back to the saga")
+        return None
 
     async def timeline(self, workflow: Workflow) -> list[Moment]:
         return timeline_of(self._client.list_workflow_steps(workflow.id))
@@ -191,3 +198,9 @@ class SystemDatabase(Engine):
 
     def _steps(self, id: str) -> list[StepInfo]:
         return self._client.list_workflow_steps(id, load_output=False)
+
+
+def _was_left_unfinished(written: dict[str, Any], steps: list[StepInfo]) -> bool:
+    kept = {each.key for each in timeline_of(steps)}
+    was_reopened = bool(written.get(DECISION, {}).get("halted"))
+    return was_reopened or (FLIGHT in written and any(each["key"] not in kept for each in begun_in(written[FLIGHT])))

@@ -83,7 +83,12 @@ def main():
     def blocking():
         if told("die-on-start"):
             os.kill(os.getpid(), signal.SIGKILL)
-        return dbos.run(pay(), **options)
+        if told("raise-on-start"):
+            raise LookupError
+        result = dbos.run(pay(), **options)
+        if told("raise-at-end"):
+            raise LookupError
+        return result
 
     @DBOS.workflow(name="awaiting")
     async def awaiting():

@@ -173,3 +173,33 @@ def test_stored_waits_and_a_stored_refusal_replay(tmp_path):
     payout = Payout(f"sqlite:///{tmp_path}/dbos.sqlite", tmp_path / "ledger")
     assert payout.work("branch approve").stdout == "<Failure: credit>\n"
     assert payout.effects() == ["reserve", "debit", "fee", "unfee", "undebit", "unreserve"]
+
+
+@pytest.mark.parametrize("how", ["start", "enqueue"])
+def test_a_rewind_that_is_refused_leaves_a_half_undone_saga_listed(payout, how):
+    payout.work(f"{how} approve die-waiting")
+    payout.operator.roll_back("payout", running=True)
+    payout.work("approve die-in-unreserve")
+    payout.client.cancel_workflow("payout")
+    steps = payout.client.list_workflow_steps("payout")
+    [waited] = [step["function_id"] for step in steps if "waited" in step["function_name"]]
+    payout.client.rewind_workflow("payout", start_step=waited)
+    payout.work("approve")
+    assert payout.client.retrieve_workflow("payout").get_status().status == "ERROR"
+    assert [each.state for each in payout.operator.stuck()] == ["unknown"]
+
+
+@pytest.mark.parametrize("cut", ["die-in-debit", "approve die-waiting"])
+def test_a_queued_workflow_that_is_resumed_and_fails_before_its_saga_is_listed(payout, cut):
+    payout.work(f"enqueue {cut}")
+    payout.client.cancel_workflow("payout")
+    payout.client.resume_workflow("payout")
+    payout.work("raise-on-start")
+    assert [each.error for each in payout.operator.stuck()] == ["failed before it got back to the saga"]
+
+
+@pytest.mark.parametrize("how", ["enqueue", "warm enqueue branch"])
+def test_a_workflow_that_fails_after_its_saga_has_succeeded_is_not_listed(payout, how):
+    payout.work(f"{how} raise-at-end")
+    assert payout.client.retrieve_workflow("payout").get_status().status == "ERROR"
+    assert (payout.effects(), payout.operator.stuck()) == (PAID, [])
