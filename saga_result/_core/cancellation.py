@@ -109,7 +109,7 @@ def before_body(lane: Lane, outcome: Outcome) -> Outcome:
 def overtake(lane: Lane, outcome: Outcome) -> Outcome:
     """Let a cancellation or an abort take the place of an outcome, owed or not."""
     run = lane.run
-    if run.abort is None and (run.cancellation is None or lane.shielded):
+    if run.abort is None and not has_arrived(lane):
         return outcome
     stop = run.abort or _raise(lane, None)
     return run.settle((stop, outcome)) if type(outcome) is Failed else stop

@@ -64,8 +64,9 @@ def ways_on(ended: Ended, memory: Memory, *, diverged: bool, forgotten: bool) ->
 
 
 def remains_of(ended: Ended, memory: Memory, since: float) -> Remains:
-    failed = [each for each in memory.failures() if each.key not in ended.doubts and memory.is_last_word(each)]
-    errors = {each.key: type_name(each.reply.payload) for each in memory.failures()}
+    failures = memory.failures()
+    failed = [each for each in failures if each.key not in ended.doubts and memory.is_last_word(each)]
+    errors = {each.key: type_name(each.reply.payload) for each in failures}
     error, in_doubt, standing = ended.end.error, ended.doubts, undos(ended.end.pending._stack)
     remains: Remains = {
         "error": None if error is None else type_name(error),
